@@ -19,7 +19,7 @@ from typing import Any
 
 import msgspec
 
-from envdoctor.facts import Facts
+from envdoctor.model.facts import Facts
 from envdoctor.redact import redacted
 
 ENVDOCTOR = [sys.executable, "-m", "envdoctor"]

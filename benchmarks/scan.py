@@ -12,8 +12,8 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from envdoctor import scan
-from envdoctor.scan import analysis, files, source
+from envdoctor.sources import scan
+from envdoctor.sources.scan import analysis, files, source
 
 PACKAGES = ("torch", "torchvision", "transformers", "timm", "lightning")
 

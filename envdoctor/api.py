@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from envdoctor.collect import interpreter, kit
-from envdoctor.collect.processes import Progress
-from envdoctor.collect.request import bench_options, check_timeout
-from envdoctor.collect.survey import Survey
-from envdoctor.limits import DEFAULT_MODEL, DEFAULT_TIMEOUT_S
+from envdoctor.base.limits import DEFAULT_MODEL, DEFAULT_TIMEOUT_S
+from envdoctor.sources.probing import interpreter, kit
+from envdoctor.sources.probing.processes import Progress
+from envdoctor.sources.probing.request import bench_options, check_timeout
+from envdoctor.sources.probing.survey import Survey
 
 if TYPE_CHECKING:
-    from envdoctor.kb.rulebook import Rulebook
-    from envdoctor.report import Report
+    from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.report import Report
 
 PathLike = str | os.PathLike[str]
 
@@ -64,7 +64,7 @@ def _examine(
 
 
 def load_rules(site_files: Iterable[PathLike]) -> "Rulebook":
-    from envdoctor.kb import rulebook
+    from envdoctor.knowledge import rulebook
 
     return rulebook.load(site_files)
 
@@ -91,13 +91,7 @@ class Examination:
         return load_rules(site_files)
 
     def report(self, book: "Rulebook", redact: bool, progress: Progress | None = None) -> "Report":
-        from envdoctor.collect import transcript
-        from envdoctor.diagnosis.engine import diagnose
+        from envdoctor import pipeline
+        from envdoctor.sources.probing import transcript
 
-        facts = transcript.facts_of(self._survey.finish(progress))
-        if redact:
-            from envdoctor.redact import redacted
-
-            # Before the diagnosis, so that a ticket's findings follow from the facts in the ticket.
-            facts = redacted(facts)
-        return diagnose(facts, book, redacted=redact)
+        return pipeline.report(transcript.facts_of(self._survey.finish(progress)), book, redact)

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from envdoctor.kb import rulebook
+from envdoctor.knowledge import rulebook
 from envdoctor.render import markdown, rules
 
 book = rulebook.builtin()

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from envdoctor.fleet.model import Fleet
-from envdoctor.plans import PlannedReport
-from envdoctor.report import Report
+from envdoctor.model.fleet import Fleet
+from envdoctor.model.plan import PlannedReport
+from envdoctor.model.report import Report
 
 
 def fleet() -> dict[str, Any]:

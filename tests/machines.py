@@ -5,8 +5,8 @@ import copy
 import msgspec
 
 from envdoctor.diagnosis.engine import diagnose
-from envdoctor.facts import Facts
-from envdoctor.kb import rulebook
+from envdoctor.knowledge import rulebook
+from envdoctor.model.facts import Facts
 
 PYTHON = "/env/bin/python"
 SITE = "/env/lib/python3.11/site-packages"

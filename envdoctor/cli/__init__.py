@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 import envdoctor
-from envdoctor.errors import InputError
-from envdoctor.inert import inert
+from envdoctor.base.errors import InputError
+from envdoctor.base.text import inert
 
 OWN_OPTIONS = ("-h", "--help", "--version")
 COMMANDS = ("check", "fix", "bench-transfer", "explain", "diff", "scan", "run", "rules", "bundle", "completion")

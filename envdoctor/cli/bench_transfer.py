@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from envdoctor.base.limits import DEFAULT_MODEL
 from envdoctor.cli import options, reporting
-from envdoctor.collect.request import bench_options
-from envdoctor.limits import DEFAULT_MODEL
+from envdoctor.sources.probing.request import bench_options
 
 
 @click.command("bench-transfer", short_help="Find out why model.to('cuda') is slow.")

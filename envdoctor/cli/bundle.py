@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from envdoctor.base.errors import InputError
 from envdoctor.cli import options
 from envdoctor.cli.output import Destination
-from envdoctor.errors import InputError
 
 
 @click.command(short_help="Write the probes as one file, for an air-gapped machine.")
@@ -21,7 +21,7 @@ def bundle(output: str | None) -> int:
 
     What it prints is not redacted, and says what it holds.
     """
-    from envdoctor.remote.bundle import standalone
+    from envdoctor.sources.remote.bundle import standalone
 
     if output is None and sys.stdout.isatty():
         raise InputError("the bundle is a program of thousands of lines: give --output FILE, or redirect it")

@@ -13,7 +13,7 @@ def _paths(_context: click.Context, _parameter: click.Parameter, typed: str) -> 
 
 
 def _finding_ids(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from envdoctor.kb import rulebook
+    from envdoctor.knowledge import rulebook
 
     return [name for name in rulebook.builtin().rules if name.startswith(typed)]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+from envdoctor.base.errors import InputError
 from envdoctor.cli import reporting
-from envdoctor.errors import InputError
 
 
 @click.command(short_help="Rank the differences between machines.")
@@ -17,10 +17,10 @@ def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common
 
     Each is a ticket, a paste, a saved summary or a folder of them; - is stdin, and . is this machine.
     """
-    from envdoctor import lineup
-    from envdoctor.compare.ranking import compare
+    from envdoctor.cli import diff_inputs
     from envdoctor.fleet import summary
-    from envdoctor.kb import rulebook
+    from envdoctor.fleet.ranking import compare
+    from envdoctor.knowledge import rulebook
     from envdoctor.render import comparison, fleet
 
     too_few = InputError("diff needs two machines or more: tickets, pastes, or . for this one")
@@ -28,14 +28,14 @@ def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common
         raise too_few
     presenter = reporting.Presenter(**common)
     book = rulebook.load(presenter.rule_files)
-    members, unreached = lineup.load(
+    members, unreached = diff_inputs.load(
         machines, book, presenter.redact, lambda: reporting.probe({}, python, timeout, presenter)[0]
     )
     if len(members) < 2:
         raise too_few
     summarised = len(members) > 2 or bool(unreached)
     if summarised and presenter.form != "json":
-        members = lineup.without_common_folder(members)
+        members = diff_inputs.without_common_folder(members)
     result = compare([each.name for each in members], [each.report for each in members], book, presenter.verbose)
 
     console = presenter.destination.console()

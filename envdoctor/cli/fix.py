@@ -5,22 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from envdoctor.base.errors import InputError
 from envdoctor.cli import options, reporting
-from envdoctor.errors import InputError
 
 if TYPE_CHECKING:
-    from envdoctor.kb.rulebook import Rulebook
-    from envdoctor.plans import PlannedReport
-    from envdoctor.report import Report
+    from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.plan import PlannedReport
+    from envdoctor.model.report import Report
 
 
 def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter, redact: bool) -> "PlannedReport":
-    from envdoctor.diagnosis.engine import diagnose
-    from envdoctor.redact import redacted
+    from envdoctor import pipeline
     from envdoctor.render import plan, terminal
     from envdoctor.repair import planning
 
-    planned = planning.plan(diagnose(redacted(report.facts), book, redacted=True) if redact else report, book)
+    planned = planning.plan(pipeline.report(report.facts, book, redact), book)
     if presenter.form == "text":
         console = presenter.destination.console()
         diagnosis = terminal.render(planned, console, verbose=True) + "\n" if presenter.verbose else ""

@@ -13,7 +13,7 @@ class Installers(click.Choice):  # type: ignore[type-arg]  # it is generic only 
 
     @property
     def choices(self) -> tuple[Any, ...]:  # type: ignore[override]
-        from envdoctor.facts import Installer
+        from envdoctor.model.facts import Installer
 
         return get_args(Installer)
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from envdoctor.collect.processes import Progress
-from envdoctor.errors import InputError
-from envdoctor.inert import inert
+from envdoctor.base.errors import InputError
+from envdoctor.base.text import inert
+from envdoctor.sources.probing.processes import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from envdoctor.remote.dispatch import Status
+    from envdoctor.sources.remote.dispatch import Status
 
 SLOW_S = 4
 ACTIVITIES = {
@@ -144,7 +144,7 @@ def _password_prompt() -> bool:
 
 
 @contextlib.contextmanager
-def far_progress(timeout: float) -> Iterator[Callable[["Status"], None] | None]:
+def remote_progress(timeout: float) -> Iterator[Callable[["Status"], None] | None]:
     """The same for --via. A launcher may be asking for a password, so nothing is redrawn until all are through."""
     if not sys.stderr.isatty():
         yield None

@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterable
 import click
 from rich.console import Console
 
-from envdoctor.advice import shell
-from envdoctor.advice.commands import Commands, listing
+from envdoctor.base.errors import InputError
+from envdoctor.base.text import listing
 from envdoctor.cli.output import Destination
 from envdoctor.cli.reporting import Presenter
-from envdoctor.errors import InputError
-from envdoctor.findings import Operation
-from envdoctor.kb.rulebook import Rulebook
-from envdoctor.patient import Patient
-from envdoctor.plans import PlannedReport
+from envdoctor.fixes import shell
+from envdoctor.fixes.commands import Commands
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.machine import Patient
+from envdoctor.model.findings import Operation
+from envdoctor.model.plan import PlannedReport
+from envdoctor.model.report import Report
 from envdoctor.render import plan
 from envdoctor.render.page import STYLES, Page
 from envdoctor.repair import conda_history, configuration, planning, reversal, snapshots
 from envdoctor.repair.staging import Action
 from envdoctor.repair.transaction import Outcome, Transaction
-from envdoctor.report import Report
 
 
 class Dialogue:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envdoctor import api
+from envdoctor.base.errors import InputError
+from envdoctor.base.limits import DEFAULT_TIMEOUT_S
 from envdoctor.cli import options
-from envdoctor.cli.output import Destination, far_progress, progress
-from envdoctor.collect import interpreter
-from envdoctor.errors import InputError
-from envdoctor.limits import DEFAULT_TIMEOUT_S
+from envdoctor.cli.output import Destination, progress, remote_progress
+from envdoctor.sources.probing import interpreter
 
 if TYPE_CHECKING:
-    from envdoctor.fleet.model import Fleet
-    from envdoctor.kb.rulebook import Rulebook
-    from envdoctor.report import Report
+    from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.fleet import Fleet
+    from envdoctor.model.report import Report
 
 SUFFIXES = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 PROBING = [
@@ -134,21 +134,25 @@ def probe(
         return examination.report(book, presenter.redact, show), book
 
 
-def _examine_far(
+def _examine_remote(
     asked: dict[str, Any], via: tuple[str, ...], python: str | None, timeout: float, presenter: Presenter
 ) -> int:
-    from envdoctor.remote.dispatch import Dispatch
+    from envdoctor.sources.remote.dispatch import Dispatch
 
     dispatch = Dispatch(via, python, asked | {"timeout": timeout, "ignore": presenter.ignored})
     # A bad rule file must not cost a place in a queue. Otherwise the rules load while the probes run.
     book = api.load_rules(presenter.rule_files) if presenter.rule_files else None
-    with far_progress(timeout) as show, dispatch:
-        from envdoctor.fleet import answers
+    with remote_progress(timeout) as show, dispatch:
+        from envdoctor import pipeline
         from envdoctor.render.outline import WHERE
+        from envdoctor.sources.remote import answers
 
         book = book or api.load_rules(())
         heard = dispatch.answers(show)
-    report = answers.report(heard, book, presenter.redact)
+    machines, unreached = answers.read(heard)
+    if len(heard) > 1:
+        return presenter.show(pipeline.fleet(machines, unreached, book, presenter.redact), book)
+    report = pipeline.report(machines[0].facts, book, presenter.redact)
     where = f" {WHERE}" if report.verdict != "ok" else ""
     presenter.postscript = f"This is {heard[0].host}, via `{heard[0].via}`.{where}"
     return presenter.show(report, book)
@@ -157,5 +161,5 @@ def _examine_far(
 def examine(asked: dict[str, Any], python: str | None, timeout: float, via: tuple[str, ...] = (), **common: Any) -> int:
     presenter = Presenter(**common)
     if via:
-        return _examine_far(asked, via, python, timeout, presenter)
+        return _examine_remote(asked, via, python, timeout, presenter)
     return presenter.show(*probe(asked, python, timeout, presenter))

@@ -2,9 +2,9 @@
 
 import click
 
+from envdoctor.base.errors import InputError
 from envdoctor.cli import options
 from envdoctor.cli.output import Destination
-from envdoctor.errors import InputError
 
 
 @click.command(short_help="List the rules, or explain one.")
@@ -17,7 +17,7 @@ def rules(rule_id: str | None, form: str | None, as_json: bool, output: str | No
     """Lists what envdoctor can find, or explains one finding: its evidence, fixes and sources."""
     from difflib import get_close_matches
 
-    from envdoctor.kb import rulebook
+    from envdoctor.knowledge import rulebook
     from envdoctor.render import rules as view
 
     destination, book = Destination(output), rulebook.load(rule_files)

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from envdoctor.base.errors import InputError
+from envdoctor.base.text import inert
 from envdoctor.cli import reporting
 from envdoctor.cli.output import Destination
-from envdoctor.errors import InputError
-from envdoctor.inert import inert
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from envdoctor.facts import Facts
-    from envdoctor.kb.rulebook import Rulebook
-    from envdoctor.watch.job import Outcome
+    from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.facts import Facts
+    from envdoctor.sources.run.job import Ending
 
 
 class StandardError(Destination):
@@ -58,10 +58,9 @@ def _die_of(number: int) -> None:
 
 
 def _present(facts: "Facts", book: "Rulebook", presenter: reporting.Presenter) -> int:
-    from envdoctor.diagnosis.engine import diagnose
-    from envdoctor.redact import redacted
+    from envdoctor import pipeline
 
-    report = diagnose(redacted(facts) if presenter.redact else facts, book, presenter.redact)
+    report = pipeline.report(facts, book, presenter.redact)
     try:
         judged = presenter.show(report, book)
     except InputError as error:  # the run cannot be had again
@@ -73,17 +72,17 @@ def _present(facts: "Facts", book: "Rulebook", presenter: reporting.Presenter) -
     return judged
 
 
-def _watch(command: Sequence[str], duration: float | None, presenter: reporting.Presenter) -> tuple["Outcome", int]:
+def _watch(command: Sequence[str], duration: float | None, presenter: reporting.Presenter) -> tuple["Ending", int]:
     """How the program ended, and the exit status that the findings call for."""
-    from envdoctor.kb import rulebook
-    from envdoctor.watch import account, gauges, job, relay
+    from envdoctor.knowledge import rulebook
+    from envdoctor.sources.run import collected, gauges, job, relay
 
     book = rulebook.load(presenter.rule_files)  # first, so that a bad file does not cost a run
     with job.workplace() as folder, relay.relaying(folder) as signals:
         with gauges.sampling() as sampled:
             outcome = job.run(command, folder, signals, duration, _say)
         try:
-            facts = account.facts_of(command, folder, outcome, sampled, presenter.ignored, book)
+            facts = collected.facts_of(command, folder, outcome, sampled, presenter.ignored, book)
             return outcome, _present(facts, book, presenter)
         except Exception as error:  # what comes after the program in a job depends on its status, not on ours
             _say(f"there is no report, for a fault in envdoctor; please report it: {error!r}")

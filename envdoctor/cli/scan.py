@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from envdoctor.base.errors import InputError
 from envdoctor.cli import reporting
-from envdoctor.errors import InputError
 
 if TYPE_CHECKING:
-    from envdoctor.facts import Machine
-    from envdoctor.report import Report
+    from envdoctor.model.facts import Machine
+    from envdoctor.model.report import Report
 
 
 class ListingPresenter(reporting.Presenter):
@@ -27,7 +27,7 @@ class ListingPresenter(reporting.Presenter):
 
 def _identity() -> "Machine":
     """The names that redaction removes from paths and code."""
-    from envdoctor.facts import Machine
+    from envdoctor.model.facts import Machine
 
     user = None
     with contextlib.suppress(OSError, KeyError, ImportError):
@@ -44,11 +44,10 @@ def scan(paths: tuple[str, ...], **common: Any) -> int:
 
     The comment `# envdoctor: ignore[ID]` silences a finding on its line.
     """
-    from envdoctor.diagnosis.engine import diagnose
-    from envdoctor.facts import Facts, Machine, Options
-    from envdoctor.kb import rulebook
-    from envdoctor.redact import redacted
-    from envdoctor.scan import survey
+    from envdoctor import pipeline
+    from envdoctor.knowledge import rulebook
+    from envdoctor.model.facts import Facts, Machine, Options
+    from envdoctor.sources.scan import survey
 
     presenter = ListingPresenter(**common)
     book = rulebook.load(presenter.rule_files)
@@ -57,4 +56,4 @@ def scan(paths: tuple[str, ...], **common: Any) -> int:
         raise InputError(f"there is no Python file or notebook in {', '.join(paths) or 'this folder'}")
     machine = _identity() if presenter.redact else Machine()
     facts = Facts(Options(ignore=presenter.ignored), machine, observations=observations, scan=read)
-    return presenter.show(diagnose(redacted(facts) if presenter.redact else facts, book, presenter.redact), book)
+    return presenter.show(pipeline.report(facts, book, presenter.redact), book)

@@ -11,13 +11,13 @@ from envdoctor.diagnosis import templates
 from envdoctor.diagnosis.detectors import DETECTORS
 from envdoctor.diagnosis.signs import Sign
 from envdoctor.diagnosis.verdict import headline, next_step, verdict_of
-from envdoctor.facts import Facts, Location, Origin
-from envdoctor.findings import SEVERITIES, Edit, Finding, Fix, Severity
-from envdoctor.kb import patterns
-from envdoctor.kb.conditions import allowed
-from envdoctor.kb.rulebook import Case, Rule, Rulebook
-from envdoctor.patient import Patient, transfers
-from envdoctor.report import Report
+from envdoctor.knowledge import patterns
+from envdoctor.knowledge.conditions import allowed
+from envdoctor.knowledge.rulebook import Case, Rule, Rulebook
+from envdoctor.machine import Patient, transfers
+from envdoctor.model.facts import Facts, Location, Origin
+from envdoctor.model.findings import SEVERITIES, Edit, Finding, Fix, Severity
+from envdoctor.model.report import Report
 
 LONGEST_QUOTE = 240
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from envdoctor.facts import Location
-from envdoctor.findings import Severity
-from envdoctor.patient import Patient
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Location
+from envdoctor.model.findings import Severity
 
 
 class Sign(NamedTuple):
@@ -27,7 +27,3 @@ def sign(case: str, severity: Severity | None = None, /, **values: Any) -> Sign:
 
 Signs = Iterator[Sign]
 Detector = Callable[[Patient], Signs]
-
-
-def first_line(text: str | None) -> str:
-    return next((line.strip() for line in (text or "").splitlines() if line.strip()), "")

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from envdoctor.advice import shell
-from envdoctor.advice.advisors import ADVISORS
-from envdoctor.advice.commands import Commands
-from envdoctor.advice.installers import interpreter
-from envdoctor.facts import Facts
-from envdoctor.findings import Fix
-from envdoctor.kb.conditions import allowed, lookup
-from envdoctor.kb.rulebook import PLACEHOLDER, Remedy
-from envdoctor.patient import Patient
+from envdoctor.fixes import shell
+from envdoctor.fixes.advisors import ADVISORS
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.installers import interpreter
+from envdoctor.knowledge.conditions import allowed, lookup
+from envdoctor.knowledge.rulebook import PLACEHOLDER, Remedy
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Facts
+from envdoctor.model.findings import Fix
 
 
 def _value(name: str, values: Mapping[str, Any], facts: Facts) -> str | None:

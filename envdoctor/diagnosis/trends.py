@@ -5,7 +5,7 @@ from itertools import pairwise
 from operator import attrgetter
 from statistics import median
 
-from envdoctor.facts.run import Loop, Span
+from envdoctor.model.facts.run import Loop, Span
 
 PARTS = 6
 WARM_UP = 0.05

@@ -1,11 +1,11 @@
 """What the findings come to."""
 
-from envdoctor.facts import Facts, Run
-from envdoctor.findings import Finding, NextStep, Verdict
-from envdoctor.kb import errors, patterns
-from envdoctor.kb.conditions import allowed
-from envdoctor.kb.rulebook import Rulebook
-from envdoctor.patient import Patient
+from envdoctor.knowledge import patterns, symptoms
+from envdoctor.knowledge.conditions import allowed
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Facts, Run
+from envdoctor.model.findings import Finding, NextStep, Verdict
 
 
 def next_step(findings: list[Finding], facts: Facts) -> NextStep | None:
@@ -13,7 +13,7 @@ def next_step(findings: list[Finding], facts: Facts) -> NextStep | None:
     if not facts.paste or any(each.severity != "info" or each.id == "not-environment" for each in findings):
         return None
     gpu_checked = facts.live.available or facts.torch.backend == "cpu" or (facts.gpus and facts.driver.version)
-    for symptom in errors.load().symptom:
+    for symptom in symptoms.load().symptom:
         if symptom.signatures:
             fits = any(patterns.search(each, line.text or "") for each in symptom.signatures for line in facts.messages)
         else:

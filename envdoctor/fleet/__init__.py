@@ -1,1 +1,1 @@
-"""One summary of many machines."""
+"""Many machines: how they differ, which are alike, and one summary of them all."""

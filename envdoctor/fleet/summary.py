@@ -4,43 +4,27 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import envdoctor
-from envdoctor.compare import findings, groups, values
-from envdoctor.compare.model import BADNESS, Comparison, Group, SharedFinding
-from envdoctor.diagnosis.engine import diagnose
-from envdoctor.findings import Verdict
-from envdoctor.fleet.model import Fleet, Member, Sighting, Unreached
-from envdoctor.fleet.privacy import Privacy
-from envdoctor.kb.rulebook import Rulebook
+from envdoctor.fleet import findings, groups, values
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.model.comparison import BADNESS, Comparison, Group, SharedFinding
+from envdoctor.model.findings import Verdict
+from envdoctor.model.fleet import Fleet, MachineFacts, Member, Unreached
 
 TROUBLES: dict[Verdict, str] = {"error": "an error", "warning": "a warning", "unknown": "no verdict"}
 
 
-def _names(sightings: Sequence[Sighting]) -> list[str]:
+def unique_names(machines: Sequence[MachineFacts]) -> list[str]:
     """Namesakes, such as the tasks on one node, are told apart by their ranks or else by their order."""
-    names = [each.name or "unnamed" for each in sightings]
+    names = [each.name or "unnamed" for each in machines]
     namesakes = defaultdict(list)
     for at, name in enumerate(names):
         namesakes[name].append(at)
     for name, places in namesakes.items():
-        ranks = [sightings[at].task for at in places]
+        ranks = [machines[at].task for at in places]
         by_rank = None not in ranks and len(set(ranks)) == len(ranks)
         for number, at in enumerate(places if len(places) > 1 else (), 1):
-            names[at] = f"{name}#{sightings[at].task if by_rank else number}"
+            names[at] = f"{name}#{machines[at].task if by_rank else number}"
     return names
-
-
-def diagnosed(
-    sightings: Sequence[Sighting], unreached: Sequence[Unreached], book: Rulebook, redact: bool
-) -> tuple[list[Member], list[Unreached]]:
-    """Redaction comes first, so that a saved summary's findings follow from the facts in it."""
-    if redact and not all(each.redacted for each in sightings):
-        privacy = Privacy(sightings, unreached)
-        sightings, unreached = [*map(privacy.sighting, sightings)], [*map(privacy.unreached, unreached)]
-    members = [
-        Member(name, each.via, diagnose(each.facts, book, redacted=each.redacted))
-        for name, each in zip(_names(sightings), sightings, strict=True)
-    ]
-    return members, list(unreached)
 
 
 def _headline(members: Sequence[Member], unreached: int, kinds: list[Group]) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from envdoctor.facts import Facts
+from envdoctor.model.facts import Facts
 from envdoctor.redact import addresses, secrets
 from envdoctor.redact.names import Names
 from envdoctor.redact.uuids import Uuids

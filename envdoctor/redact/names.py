@@ -2,7 +2,7 @@
 
 import re
 
-from envdoctor.facts import Machine
+from envdoctor.model.facts import Machine
 
 # These identify no one, and are parts of paths that the rules read.
 IMPERSONAL = {

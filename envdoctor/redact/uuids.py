@@ -2,7 +2,7 @@
 
 import re
 
-from envdoctor.facts import Gpu
+from envdoctor.model.facts import Gpu
 
 UUID = re.compile(r"(?<![\w])(GPU|MIG)-([0-9a-f]+(?:-[0-9a-f]*)*)(?!\w)", re.IGNORECASE)
 

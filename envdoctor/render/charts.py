@@ -2,8 +2,8 @@
 
 from statistics import mean
 
-from envdoctor.benchmarks import Benchmark
-from envdoctor.facts import Run
+from envdoctor.model.benchmark import Benchmark
+from envdoctor.model.facts import Run
 from envdoctor.render import figures, timeline
 from envdoctor.render.page import Page
 

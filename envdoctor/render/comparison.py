@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from envdoctor.compare.model import Comparison, Difference, Value
+from envdoctor.model.comparison import Comparison, Difference, Value
 from envdoctor.render import html, markdown, terminal
 from envdoctor.render.page import Page
 

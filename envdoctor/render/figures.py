@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envdoctor.benchmarks import Benchmark, Spread
+from envdoctor.model.benchmark import Benchmark, Spread
 
 PHASES = {
     "import": "import torch",

@@ -5,9 +5,9 @@ import json
 
 from rich.console import Console
 
-from envdoctor.compare.model import Comparison
-from envdoctor.fleet.model import Fleet
-from envdoctor.inert import inert
+from envdoctor.base.text import inert
+from envdoctor.model.comparison import Comparison
+from envdoctor.model.fleet import Fleet
 from envdoctor.render import html, markdown, terminal
 from envdoctor.render.outline import Outline, Section
 from envdoctor.render.page import STYLES, Page

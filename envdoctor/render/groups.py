@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from envdoctor.findings import Finding
+from envdoctor.model.findings import Finding
 
 
 def _rest(finding: Finding, first: Finding) -> Finding:

@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from envdoctor.benchmarks import Benchmark
-from envdoctor.facts import Run
-from envdoctor.findings import Finding, Fix
-from envdoctor.inert import inert
+from envdoctor.base.text import inert
+from envdoctor.model.benchmark import Benchmark
+from envdoctor.model.facts import Run
+from envdoctor.model.findings import Finding, Fix
+from envdoctor.model.report import Report
 from envdoctor.render import figures, groups, summary, svg, timeline
-from envdoctor.report import Report
 
 STYLE = """
 :root { color-scheme: light dark }

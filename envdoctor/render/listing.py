@@ -4,10 +4,11 @@ from collections import Counter
 
 from rich.console import Console
 
-from envdoctor.findings import SEVERITIES, Finding
+from envdoctor.base.text import counted
+from envdoctor.model.findings import SEVERITIES, Finding
+from envdoctor.model.report import Report
 from envdoctor.render import sources, summary, terminal
 from envdoctor.render.page import STYLES, Page
-from envdoctor.report import Report
 
 MOST_IN_FULL = 3
 MOST_LISTED = 10
@@ -54,7 +55,7 @@ def render(report: Report, console: Console, verbose: bool = False) -> str:
     rows = sources.overview(report.facts.scan, None if verbose else MOST_LISTED)
     counts = Counter(each.severity for each in report.findings)
     if counts:
-        rows.append(("Found", ", ".join(sources.counted(counts[each], each) for each in SEVERITIES if counts[each])))
+        rows.append(("Found", ", ".join(counted(counts[each], each) for each in SEVERITIES if counts[each])))
     width = max(len(label) for label, _ in rows)
     for label, text in rows:
         page.prose(text, lead=f"  {label:{width}}  ", lead_style="dim")

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from envdoctor.benchmarks import Benchmark
-from envdoctor.findings import Finding, Fix
-from envdoctor.inert import inert
+from envdoctor.base.text import inert
+from envdoctor.model.benchmark import Benchmark
+from envdoctor.model.findings import Finding, Fix
+from envdoctor.model.report import Report
 from envdoctor.render import charts, figures, groups, summary
-from envdoctor.report import Report
 
 LANGUAGES = {"powershell": "powershell", "cmd": "bat", "fish": "fish"}
 

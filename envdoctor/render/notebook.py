@@ -1,7 +1,7 @@
 """The report as the output of a notebook's cell. It takes the notebook's own fonts and colours."""
 
+from envdoctor.model.report import Report
 from envdoctor.render import html, summary
-from envdoctor.report import Report
 
 # Every rule is scoped, since a style in one cell applies to the whole notebook.
 STYLE = """

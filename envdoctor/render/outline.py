@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from envdoctor.compare.model import Comparison, Deviation, Group, Occurrence, SharedFinding
-from envdoctor.findings import Fix
-from envdoctor.fleet.model import Fleet, Member, Unreached
-from envdoctor.fleet.privacy import name_of
+from envdoctor.model.comparison import Comparison, Deviation, Group, Occurrence, SharedFinding
+from envdoctor.model.findings import Fix
+from envdoctor.model.fleet import Fleet, Member, Unreached
+from envdoctor.redact.launchers import name_of
 from envdoctor.render import comparison, figures, hostlist, summary
 
 WHERE = "Type a fix on the machine that it is for, but run envdoctor here, with --via."

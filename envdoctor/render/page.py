@@ -6,7 +6,7 @@ import os
 from rich.console import Console
 from rich.text import Text
 
-from envdoctor.inert import inert
+from envdoctor.base.text import inert
 
 WIDEST = 100
 STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold", "ok": "bold green", "unknown": "bold yellow"}

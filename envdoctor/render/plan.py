@@ -2,8 +2,8 @@
 
 from rich.console import Console
 
-from envdoctor.advice.commands import listing
-from envdoctor.plans import PlannedReport, Step
+from envdoctor.base.text import listing
+from envdoctor.model.plan import PlannedReport, Step
 from envdoctor.render import html, markdown, summary
 from envdoctor.render.page import STYLES, Page
 

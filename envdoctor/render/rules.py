@@ -6,7 +6,7 @@ from itertools import groupby
 
 from rich.console import Console
 
-from envdoctor.kb.rulebook import PLACEHOLDER, Advice, Remedy, Rule, Rulebook
+from envdoctor.knowledge.rulebook import PLACEHOLDER, Advice, Remedy, Rule, Rulebook
 from envdoctor.render.page import STYLES, Page
 
 FAMILIES = {

@@ -1,10 +1,7 @@
 """The lines that describe what a scan read."""
 
-from envdoctor.facts.scan import Scan
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+from envdoctor.base.text import counted
+from envdoctor.model.facts.scan import Scan
 
 
 def overview(scan: Scan, most_skipped: int | None = None) -> list[tuple[str, str]]:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from envdoctor.facts import Facts, Gpu, Location
-from envdoctor.findings import NextStep
-from envdoctor.kb import tables
-from envdoctor.patient import Patient
-from envdoctor.patient.architectures import sm
+from envdoctor.base.versions import numbers
+from envdoctor.knowledge import tables
+from envdoctor.machine import Patient
+from envdoctor.machine.architectures import sm
+from envdoctor.model.facts import Facts, Gpu, Location
+from envdoctor.model.findings import NextStep
+from envdoctor.model.report import Report
 from envdoctor.render import sources, timeline
-from envdoctor.report import Report
-from envdoctor.versions import numbers
 
 Rows = list[tuple[str, str]]
 MOST_GPU_LINES = 3

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from envdoctor.benchmarks import Benchmark
+from envdoctor.model.benchmark import Benchmark
 from envdoctor.render import figures, timeline
 
 WIDTH = 720

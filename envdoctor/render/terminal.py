@@ -2,10 +2,10 @@
 
 from rich.console import Console
 
-from envdoctor.findings import Finding, Fix
+from envdoctor.model.findings import Finding, Fix
+from envdoctor.model.report import Report
 from envdoctor.render import charts, groups, summary
 from envdoctor.render.page import STYLES, Page, plain_console
-from envdoctor.report import Report
 
 MOST_BRIEF_PLACES = 5
 MARKS = {"ok": ("✓", "OK"), "warning": ("!", "!"), "error": ("✗", "X"), "unknown": ("?", "?")}

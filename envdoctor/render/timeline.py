@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from envdoctor.facts import Facts
-from envdoctor.facts.run import Loop, Run
+from envdoctor.model.facts import Facts
+from envdoctor.model.facts.run import Loop, Run
 from envdoctor.render.figures import duration
 
 MARKED_BY = {"optimizer": "optimizer steps", "forward": "calls of the model", "batch": "batches"}

@@ -5,7 +5,7 @@ An undo asks for exact builds. So it takes its own entries, and the repair's, ou
 
 from pathlib import Path
 
-from envdoctor.facts import Python
+from envdoctor.model.facts import Python
 
 
 def _file(python: Python) -> Path:

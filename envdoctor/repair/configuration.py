@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from envdoctor.findings import Edit
+from envdoctor.model.findings import Edit
 
 if sys.version_info >= (3, 11):
     import tomllib

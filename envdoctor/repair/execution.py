@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from envdoctor.errors import InputError
-from envdoctor.facts import Python
+from envdoctor.base.errors import InputError
+from envdoctor.model.facts import Python
 from envdoctor.repair.staging import Action
 
 # conda and mamba are often shell functions, with the program itself off PATH.

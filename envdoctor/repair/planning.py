@@ -4,18 +4,20 @@ import re
 
 from msgspec.structs import asdict, replace
 
-from envdoctor.advice import advisors, builds, installers, operations, projects, ranges, replacement
-from envdoctor.advice.commands import Commands, listing
-from envdoctor.errors import InputError
-from envdoctor.findings import Fix
-from envdoctor.kb import tables
-from envdoctor.kb.rulebook import Rulebook
-from envdoctor.kb.tables import Build
-from envdoctor.patient import Patient
-from envdoctor.patient.hardware import label
-from envdoctor.plans import Plan, PlannedReport, Step
-from envdoctor.report import Report
-from envdoctor.versions import local, numbers, public
+from envdoctor.base.errors import InputError
+from envdoctor.base.text import listing
+from envdoctor.base.versions import local, numbers, public
+from envdoctor.fixes import advisors, installers, operations, projects
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.torch import builds, ranges, replacement
+from envdoctor.knowledge import tables
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.knowledge.tables import Build
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import label
+from envdoctor.model.findings import Fix
+from envdoctor.model.plan import Plan, PlannedReport, Step
+from envdoctor.model.report import Report
 
 # Any other name may be a private package's, and on a public index it would be a stranger's.
 OURS_TO_CHANGE = re.compile(r"(py|lib)?torch(vision|audio|-[cg]pu)?|numpy|nvidia-[a-z0-9-]+|mkl|libstdcxx-ng")

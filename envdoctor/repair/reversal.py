@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from envdoctor.advice.replacement import INDEX
-from envdoctor.findings import Operation
+from envdoctor.base.versions import local
+from envdoctor.fixes.torch.replacement import INDEX
+from envdoctor.model.findings import Operation
 from envdoctor.repair.snapshots import Installed, Snapshot
-from envdoctor.versions import local
 
 NAME = re.compile(r"\w[\w.-]*")
 VARIANT = re.compile(r"cpu|cu\d+|rocm[\d.]+|xpu")

@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from envdoctor.collect.processes import Probes
-from envdoctor.errors import InputError
-from envdoctor.facts import Python
+from envdoctor.base.errors import InputError
+from envdoctor.model.facts import Python
 from envdoctor.repair import conda_history
+from envdoctor.sources.probing.processes import Probes
 
 INVENTORY_TIMEOUT_S = 60
 

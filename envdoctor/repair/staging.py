@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from envdoctor.advice import operations, projects
-from envdoctor.advice.commands import spell
-from envdoctor.advice.installers import Argv, Tools
-from envdoctor.findings import Operation
-from envdoctor.patient import Patient
+from envdoctor.fixes import operations, projects
+from envdoctor.fixes.commands import spell
+from envdoctor.fixes.installers import Argv, Tools
+from envdoctor.machine import Patient
+from envdoctor.model.findings import Operation
 
 
 class Action(NamedTuple):

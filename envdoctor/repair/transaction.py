@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envdoctor.errors import InputError
-from envdoctor.findings import Operation
-from envdoctor.patient import Patient
+from envdoctor.base.errors import InputError
+from envdoctor.machine import Patient
+from envdoctor.model.findings import Operation
 from envdoctor.repair import execution, reversal, snapshots, staging
 from envdoctor.repair.execution import Failure
 from envdoctor.repair.staging import Action

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envdoctor.diagnosis.engine import diagnose
-from envdoctor.facts import Facts
-from envdoctor.kb import rulebook
+from envdoctor.knowledge import rulebook
+from envdoctor.model.facts import Facts
+from envdoctor.model.report import Report
 from envdoctor.redact import redacted
-from envdoctor.report import Report
 from tests.diagnosis.test_rules import PASCAL, ROWS, stuck, vision
 from tests.machines import NO_DRIVER, alarms, cards, driver, env, machine, package, report, torch
 

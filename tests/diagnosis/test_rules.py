@@ -3,8 +3,8 @@
 import pytest
 
 from envdoctor.diagnosis import engine
-from envdoctor.kb import rulebook
-from envdoctor.patient import Patient
+from envdoctor.knowledge import rulebook
+from envdoctor.machine import Patient
 from tests.machines import (
     DOCKER,
     DROP,
@@ -29,7 +29,7 @@ from tests.machines import (
     torch,
     words,
 )
-from tests.paste.samples import PASTES, explained
+from tests.sources.paste.samples import PASTES, explained
 
 PASCAL = gpu(name="NVIDIA GeForce GTX 1080", capability="6.1")
 BLACKWELL = gpu(name="NVIDIA GeForce RTX 5090", capability="12.0")

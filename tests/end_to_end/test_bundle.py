@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from envdoctor.errors import InputError
-from envdoctor.paste import source
-from envdoctor.remote import printout
+from envdoctor.base.errors import InputError
+from envdoctor.sources import files
+from envdoctor.sources.remote import printout
 from tests import lab
-from tests.paste.samples import explained
-from tests.paste.test_explain import FORMS, each_line
+from tests.sources.paste.samples import explained
+from tests.sources.paste.test_explain import FORMS, each_line
 
 PACKAGINGS = FORMS | {
     "in a session": lambda text: f"Last login: today\n[me@box ~]$ python3 b.py\n{text}[me@box ~]$ exit {{\n".encode(),
@@ -70,7 +70,7 @@ def test_uuids_stay_where_a_variable_selects_by_them(bundle, cuda_python):
 
 @pytest.mark.parametrize("packaging", PACKAGINGS)
 def test_it_is_read_however_it_arrives(printed, packaging):
-    text = source.unwrap(source.decode(PACKAGINGS[packaging](printed), "paste"))
+    text = files.unwrap(files.decode(PACKAGINGS[packaging](printed), "paste"))
     assert explained(text).facts == explained(printed).facts
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests import lab
-from tests.remote import servers
-from tests.remote.servers import eventually, marked
+from tests.sources.remote import servers
+from tests.sources.remote.servers import eventually, marked
 
 
 @pytest.fixture(scope="module")

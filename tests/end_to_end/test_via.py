@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from tests import lab
-from tests.remote.servers import eventually, marked, program
+from tests.sources.remote.servers import eventually, marked, program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs, signals and /proc")
-FANOUT = shlex.join([sys.executable, str(lab.ROOT / "tests/remote/fanout.py")])
+FANOUT = shlex.join([sys.executable, str(lab.ROOT / "tests/sources/remote/fanout.py")])
 # It finds the Python that supervises sooner than a shim of pyenv's would.
 PATH = f"{Path(sys.executable).parent}:/usr/bin:/bin"
 

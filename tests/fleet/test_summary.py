@@ -8,19 +8,19 @@ import referencing
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envdoctor.errors import InputError
-from envdoctor.fleet.model import Unreached
-from envdoctor.paste import source
-from envdoctor.remote import tasks
+from envdoctor.base.errors import InputError
+from envdoctor.model.fleet import Unreached
 from envdoctor.render import fleet as formats
 from envdoctor.render import hostlist
 from envdoctor.render.page import plain_console
+from envdoctor.sources import files
+from envdoctor.sources.remote import tasks
 from tests import lab
 from tests.diagnosis.test_rules import benched, link
 from tests.fleet.fleets import fleet
 from tests.machines import NO_GPU, NO_TORCH, cards, driver, env, gpu, torch
-from tests.paste.samples import explained
-from tests.paste.test_explain import FORMS
+from tests.sources.paste.samples import explained
+from tests.sources.paste.test_explain import FORMS
 
 OLD_DRIVER = driver("535.104.05", "12.2")
 H100 = cards(gpu(name="NVIDIA H100", capability="9.0"))
@@ -120,7 +120,7 @@ def test_every_format_names_the_odd_and_the_lost_and_keeps_text_inert(form):
 @pytest.mark.parametrize("packaging", ["bom", "quoted", "logged"])
 def test_a_saved_summary_is_diagnosed_the_same_again(form, packaging):
     result = fleet({}, {}, OLD_DRIVER, unreached=[LOST], redact=True)
-    assert explained(source.decode(FORMS[packaging](shown(result, form)), "saved"), redact=True) == result
+    assert explained(files.decode(FORMS[packaging](shown(result, form)), "saved"), redact=True) == result
 
 
 def test_markdown_stays_short_enough_to_post_and_says_what_it_lacks():

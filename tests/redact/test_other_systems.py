@@ -2,7 +2,7 @@
 
 import pytest
 
-from envdoctor.facts import Machine
+from envdoctor.model.facts import Machine
 from envdoctor.redact.names import Names
 
 

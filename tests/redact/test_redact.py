@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envdoctor.diagnosis.engine import diagnose
-from envdoctor.kb import rulebook
+from envdoctor.knowledge import rulebook
 from envdoctor.redact import redacted
 from tests.machines import WINDOWS, cards, env, gpu, machine, package
 

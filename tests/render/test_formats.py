@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from envdoctor.facts import Facts
-from envdoctor.kb import rulebook
+from envdoctor.knowledge import rulebook
+from envdoctor.model.facts import Facts
 from envdoctor.render import rules, terminal
 from envdoctor.render.page import plain_console
 from tests.diagnosis.test_rules import PASCAL, ROWS, benched, nvcc

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from envdoctor import pipeline
+from envdoctor.base.errors import InputError
 from envdoctor.diagnosis.engine import diagnose
-from envdoctor.errors import InputError
-from envdoctor.explanation import explain_texts
-from envdoctor.kb import rulebook, tables
+from envdoctor.knowledge import rulebook, tables
 from envdoctor.render import plan as view
 from envdoctor.render.page import plain_console
 from envdoctor.repair import planning
@@ -107,7 +107,7 @@ def test_every_format_shows_the_steps_as_text():
 )
 def test_explain_writes_for_the_installer_that_the_paste_shows(line, installer, start):
     paste = f"{line}\nPyTorch version: 2.14.1+cu130\nGPU 0: NVIDIA GeForce GTX 1080\nDriver Version: 580.95.05\n"
-    found = explain_texts([("-", paste)], rulebook.builtin(), False, installer=installer).findings[0]
+    found = pipeline.explain([("-", paste)], rulebook.builtin(), False, installer=installer).findings[0]
     assert found.fixes[0].commands[0].startswith(start)
 
 

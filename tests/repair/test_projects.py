@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.patient import Patient
+from envdoctor.machine import Patient
 from envdoctor.repair import configuration, execution, staging
 from probes import project as probe
 from tests.lab import ROOT, unavailable

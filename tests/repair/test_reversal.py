@@ -1,4 +1,4 @@
-from envdoctor.facts import Conda, Python
+from envdoctor.model.facts import Conda, Python
 from envdoctor.repair import conda_history, reversal
 from envdoctor.repair.snapshots import Installed, Snapshot
 

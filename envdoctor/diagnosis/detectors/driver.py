@@ -1,11 +1,11 @@
 """Whether a driver is there, answers, and is new enough."""
 
-from envdoctor.advice import builds
+from envdoctor.base.versions import major, numbers
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.kb import tables
-from envdoctor.patient import Patient
-from envdoctor.patient.hardware import CUDA_COMPAT, CUDA_MISMATCH, CUDA_STUB, NVIDIA, NVML_MISMATCH, label
-from envdoctor.versions import major, numbers
+from envdoctor.fixes.torch import builds
+from envdoctor.knowledge import tables
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import CUDA_COMPAT, CUDA_MISMATCH, CUDA_STUB, NVIDIA, NVML_MISMATCH, label
 
 NVML_NOT_LOADED, NVML_NO_LIBRARY, NVML_NO_GPUS = 9, 12, 28
 # A deadline that passes just after a stage began says nothing about the driver.

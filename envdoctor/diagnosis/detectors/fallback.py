@@ -1,9 +1,10 @@
 """Failures that were seen and that no other rule explains. A report never calls them fine."""
 
-from envdoctor.diagnosis.signs import Detector, Signs, first_line, sign
-from envdoctor.facts import Stage
-from envdoctor.patient import Patient
-from envdoctor.patient.views import OPTIONAL_STAGES
+from envdoctor.base.text import first_line
+from envdoctor.diagnosis.signs import Detector, Signs, sign
+from envdoctor.machine import Patient
+from envdoctor.machine.patient import OPTIONAL_STAGES
+from envdoctor.model.facts import Stage
 
 NATIVE = ("nvml", "libcuda", "live")
 

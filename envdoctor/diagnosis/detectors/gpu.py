@@ -3,14 +3,15 @@
 import re
 from functools import partial
 
-from envdoctor.diagnosis.alike import FEWEST, per_gpu, spans
-from envdoctor.diagnosis.signs import Detector, Signs, first_line, sign
-from envdoctor.facts import Gpu
-from envdoctor.findings import Severity
-from envdoctor.patient import Patient
-from envdoctor.patient.architectures import Targets, sm
-from envdoctor.patient.hardware import held_by_others, label, locked, nearly_full
-from envdoctor.versions import major
+from envdoctor.base.text import first_line
+from envdoctor.base.versions import major
+from envdoctor.diagnosis.per_gpu import FEWEST, per_gpu, spans
+from envdoctor.diagnosis.signs import Detector, Signs, sign
+from envdoctor.machine import Patient
+from envdoctor.machine.architectures import Targets, sm
+from envdoctor.machine.hardware import held_by_others, label, locked, nearly_full
+from envdoctor.model.facts import Gpu
+from envdoctor.model.findings import Severity
 
 FIRST_RECENT_SM = 80  # with no list to go by: no build has dropped a GPU this recent
 LAST_FERMI_DRIVER = 392

@@ -2,14 +2,14 @@
 
 import re
 
+from envdoctor.base.versions import numbers, public
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.facts import Damage
-from envdoctor.findings import Severity
-from envdoctor.kb import tables
-from envdoctor.patient import Patient
-from envdoctor.patient.hardware import AMD, label
-from envdoctor.patient.views import COMPANIONS
-from envdoctor.versions import numbers, public
+from envdoctor.knowledge import tables
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import AMD, label
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.facts import Damage
+from envdoctor.model.findings import Severity
 
 LAST_FOR_INTEL_MACS = "2.2.2"
 MODULE_GONE = re.compile(

@@ -2,12 +2,12 @@
 
 import re
 
+from envdoctor.base.versions import local, major, numbers, public, satisfies
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.facts import Library, LinkProblem, Package
-from envdoctor.patient import Patient
-from envdoctor.patient.hardware import label
-from envdoctor.patient.views import COMPANIONS
-from envdoctor.versions import local, major, numbers, public, satisfies
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import label
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.facts import Library, LinkProblem, Package
 
 CUDA_LIBRARY = re.compile(r"lib(cu(?!da\.so|rl|ps)|nccl|nv(?!idia))")
 # Libraries that are not named after their wheel.

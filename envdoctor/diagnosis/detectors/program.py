@@ -1,8 +1,8 @@
 """Whether the program, rather than its environment, is at fault."""
 
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.patient import Patient
-from envdoctor.patient.hardware import held_by_others
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import held_by_others
 
 
 def not_environment(patient: Patient) -> Signs:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from envdoctor.diagnosis.alike import per_gpu
+from envdoctor.diagnosis.per_gpu import per_gpu
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.facts import Gpu, Link, Stage
-from envdoctor.patient import Patient, transfers
-from envdoctor.patient.architectures import sm
-from envdoctor.patient.hardware import label, ordinal_of
+from envdoctor.knowledge.switches import SWITCHES
+from envdoctor.machine import Patient, transfers
+from envdoctor.machine.architectures import sm
+from envdoctor.machine.hardware import label, ordinal_of
+from envdoctor.model.facts import Gpu, Link, Stage
 
 # cuBLAS and cuDNN read hundreds of megabytes on first use, which a cold disk can stretch to several seconds.
 SLOW_S = {"context": 5.0, "kernel": 4.0, "matmul": 20.0, "convolution": 20.0}
@@ -18,7 +19,6 @@ SMALLEST_TELLING_COPY = 4 << 20
 SHORTEST_PEER_HANG_S = 10.0
 DEFAULT_CACHE_BYTES = 1 << 30
 HOT_C = 80
-SWITCHES = ("CUDA_LAUNCH_BLOCKING", "PYTORCH_NO_CUDA_MEMORY_CACHING", "TORCH_CUDA_SANITIZER", "CUDA_FORCE_PTX_JIT")
 
 
 def _jit_cache(patient: Patient) -> Signs:

@@ -1,11 +1,11 @@
 """Whether extensions can be compiled for this build."""
 
-from envdoctor.advice import builds
+from envdoctor.base.versions import major, numbers
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.facts import Nvcc
-from envdoctor.kb import tables
-from envdoctor.patient import Patient
-from envdoctor.versions import major, numbers
+from envdoctor.fixes.torch import builds
+from envdoctor.knowledge import tables
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Nvcc
 
 
 def _matters(patient: Patient) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 from envdoctor.diagnosis import trends
 from envdoctor.diagnosis.signs import Detector, Sign, Signs
-from envdoctor.facts import Location
-from envdoctor.facts.run import Line, Loop, Run, Source, Span
-from envdoctor.patient import Patient
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Location
+from envdoctor.model.facts.run import Line, Loop, Run, Source, Span
 
 FEWEST_SAMPLES = 20
 WAITING_SHARE, SHORTEST_WAIT_S, SHORTEST_TOTAL_S, SHORTEST_STARTS_S = 0.3, 0.004, 0.4, 10

@@ -1,1 +1,0 @@
-"""Compares machines."""

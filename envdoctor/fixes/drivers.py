@@ -1,0 +1,113 @@
+"""Commands that install an NVIDIA driver which suits the GPUs, and the container toolkit. They are never run."""
+
+import re
+
+from envdoctor.base.versions import major
+from envdoctor.fixes import shell
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.torch import builds
+from envdoctor.knowledge import driver_recipes, tables
+from envdoctor.knowledge.driver_recipes import Recipe
+from envdoctor.knowledge.rulebook import PLACEHOLDER
+from envdoctor.machine import Patient
+
+DOWNLOADS = "https://www.nvidia.com/drivers"
+REPOSITORIES = "https://developer.download.nvidia.com/compute/cuda/repos"
+TOOLKIT_GUIDE = "https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/install-guide.html"
+
+
+def last_branch(patient: Patient) -> int | None:
+    """Of all GPUs, the hidden ones too: one driver serves them all."""
+    return builds.last_branch(builds.capabilities(patient, patient.gpus))
+
+
+def _recipe(patient: Patient, least: str | None, last: int | None) -> Recipe | None:
+    known = bool(patient.gpus) and all(tables.model(gpu.pci_id, gpu.name) for gpu in patient.gpus)
+    fitting = (
+        each
+        for each in driver_recipes.load().driver
+        if each.is_for(patient.facts.machine)
+        and (last or 0) in each.last
+        and (known or each.any_gpu)
+        and (each.branch is None or each.branch >= (major(least) or 0))
+    )
+    return next(fitting, None)
+
+
+def _follow(commands: Commands, recipe: Recipe, values: dict[str, str]) -> None:
+    for template in recipe.commands:
+        line = PLACEHOLDER.sub(lambda match: values[match[1]], template)
+        commands.lines.append(line.replace("sudo ", "") if commands.patient.facts.machine.root else line)
+    commands.note(recipe.note)
+
+
+def _from_packages(commands: Commands, recipe: Recipe, last: int | None, open_only: bool) -> None:
+    machine = commands.patient.facts.machine
+    sudo = [] if machine.root else ["sudo"]
+    if machine.driver_runfile:
+        commands.run(*sudo, "nvidia-uninstall")
+        commands.note("The present driver came from a .run file, and would clash with a package.")
+    kernel = machine.kernel if re.fullmatch(r"\d[\w.+-]*", machine.kernel or "") else None
+    values = {
+        "repositories": REPOSITORIES,
+        "kernel": shell.quote(kernel, commands.shell) if kernel else "$(uname -r)",
+        "major": str(major(machine.distribution_version)),
+        "arch": "sbsa" if machine.arch == "aarch64" else "x86_64",
+        "open": "-open" * open_only,
+        # The open modules need Turing or later, and every such GPU still has the newest driver.
+        "stream": "dkms" if last else "open",
+        "package": "cuda-drivers" if last else "nvidia-open",
+    }
+    _follow(commands, recipe, values)
+    commands.run(*sudo, "reboot")
+    if machine.secure_boot:
+        commands.note("Secure Boot is on: if the install asks you to enrol a key, do so at the next start.")
+
+
+def install(commands: Commands, least: str | None) -> str:
+    """Adds what it takes, and returns the driver in words."""
+    patient = commands.patient
+    machine, last = patient.facts.machine, last_branch(patient)
+    models = [tables.model(gpu.pci_id, gpu.name) for gpu in patient.gpus]
+    open_only = any(model and model.kernel_module == "open" for model in models)
+
+    if last and (major(least) or 0) > last:
+        commands.note(f"That driver does not support this machine's oldest GPU, whose last branch is {last}.")
+        last = None
+    elif last:
+        commands.note(f"Stay on branch {last} or below: later drivers do not support this GPU.")
+    if machine.jetson:
+        commands.note("On Jetson the driver is part of JetPack.")
+    elif patient.windows_driver:
+        named = f" for the {patient.gpus[0].name}" if patient.gpus and patient.gpus[0].name else ""
+        commands.note(f"Get the Windows driver{named} from {DOWNLOADS}, and restart.")
+        commands.note("Install it in Windows, never inside WSL." if machine.wsl else None)
+    elif machine.container not in (None, "none"):
+        commands.note("The driver goes on the host, not in this container. Reboot the host afterwards.")
+        commands.note("`envdoctor fix` on the host gives the commands for its distribution.")
+    elif recipe := _recipe(patient, least, last):
+        _from_packages(commands, recipe, last, open_only)
+        open_only = False
+    else:
+        commands.note(f"Use your distribution's package if it is new enough, or else {DOWNLOADS}. Then reboot.")
+    if open_only and not patient.windows_driver:
+        commands.note("This GPU needs the open kernel modules.")
+    return f"NVIDIA driver {least} or later" if least else "the NVIDIA driver"
+
+
+def install_container_toolkit(commands: Commands, on_host: bool) -> None:
+    """Unless the facts were taken `on_host`, their distribution is the image's."""
+    machine = commands.patient.facts.machine
+    if machine.os == "windows":
+        commands.run("wsl", "--update")
+        commands.note("Docker Desktop has the toolkit built in. Turn on its WSL 2 engine, and restart it.")
+        return
+    if recipe := next(
+        (each for each in driver_recipes.load().container_toolkit if on_host and each.is_for(machine)), None
+    ):
+        _follow(commands, recipe, {})
+    else:
+        commands.note(f"Install it first, as in {TOOLKIT_GUIDE}")
+    commands.run("sudo", "nvidia-ctk", "runtime", "configure", "--runtime=docker")
+    commands.run("sudo", "systemctl", "restart", "docker")
+    commands.note("Docker Desktop has it built in, and needs none of this." if machine.wsl else None)

@@ -1,0 +1,79 @@
+"""Which installer manages the examined environment, and the arguments that it takes."""
+
+import re
+from typing import NamedTuple
+
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Facts, Installer, Project
+from envdoctor.model.findings import Operation
+
+CONDAS = ("conda", "mamba", "micromamba")
+Argv = list[str]
+
+
+def interpreter(facts: Facts) -> str:
+    """A ticket may name any program as its interpreter. Only a Python is ever put at the head of a command."""
+    path = facts.python.executable or ""
+    return path if re.search(r"(?i)(^|[/\\])(python|pypy)[\w.-]*$", path) and path[0] != "-" else "python"
+
+
+def _conda_tool(patient: Patient) -> Installer:
+    conda, asked = patient.facts.python.conda, patient.facts.options.installer
+    return asked if asked in CONDAS else conda.tool if conda else "conda"
+
+
+def _has_only_uv(patient: Patient) -> bool:
+    python = patient.facts.python
+    return patient.installer == "uv" or (bool(python.made_by_uv) and not python.has_pip)
+
+
+def detect(patient: Patient) -> Installer:
+    """Here "uv" is a uv project, and "uv-pip" an environment that uv fills."""
+    python, asked = patient.facts.python, patient.facts.options.installer
+    if asked:
+        return "uv-pip" if asked == "uv" and not (python.project and python.project.tool == "uv") else asked
+    if python.project:
+        return python.project.tool
+    if patient.installer == "conda" or (python.kind == "conda" and patient.facts.torch.installed is False):
+        return _conda_tool(patient)
+    return "uv-pip" if _has_only_uv(patient) else "pip"
+
+
+def wants_conda_builds(patient: Patient) -> bool:
+    installer = detect(patient)
+    return installer in CONDAS or (installer == "pixi" and patient.installer in ("conda", None))
+
+
+class Tools(NamedTuple):
+    """The programs that change one environment."""
+
+    installer: Installer
+    python: str
+    uv: bool
+    conda_tool: str
+    prefix: str | None
+    project: Project | None
+
+    @classmethod
+    def of(cls, patient: Patient) -> "Tools":
+        installer, python = detect(patient), patient.facts.python
+        project = None
+        if installer == "uv" or installer == "poetry" or installer == "pdm" or installer == "pixi":
+            project = python.project if python.project and python.project.tool == installer else Project(installer)
+        uv = installer in ("uv", "uv-pip") or (installer != "pip" and _has_only_uv(patient))
+        prefix = python.prefix if python.prefix and python.prefix[0] != "-" else None
+        return cls(installer, interpreter(patient.facts), uv, _conda_tool(patient), prefix, project)
+
+    def pip(self, verb: str, *arguments: str) -> Argv:
+        if self.uv:
+            return ["uv", "pip", verb, "--python", self.python, *arguments]
+        return [self.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *arguments]
+
+    def direct(self, operation: Operation) -> Argv:
+        """Changes the environment, whatever a project's files say."""
+        return (self.conda if operation.kind == "conda" else self.pip)(operation.verb, *operation.arguments)
+
+    def conda(self, verb: str, *arguments: str) -> Argv:
+        # Without --force, conda also removes all that depends on a package.
+        action = ["remove", "--force"] if verb == "uninstall" else [verb]
+        return [self.conda_tool, *action, *(["--prefix", self.prefix] if self.prefix else []), *arguments]

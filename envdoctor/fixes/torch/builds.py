@@ -1,0 +1,186 @@
+"""Chooses a build of torch from the GPUs, driver, Python, platform and glibc together."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envdoctor.base.versions import local, major, numbers, public
+from envdoctor.fixes import installers
+from envdoctor.fixes.torch import ranges
+from envdoctor.knowledge import tables
+from envdoctor.knowledge.tables import Build
+from envdoctor.machine import Patient
+from envdoctor.machine.architectures import Targets, sm
+from envdoctor.machine.hardware import AMD
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.facts import Gpu
+
+
+class Choice(NamedTuple):
+    """`driver` is the least driver version, where the present driver will not do."""
+
+    build: Build
+    driver: str | None = None
+
+
+def companions(patient: Patient) -> list[str]:
+    return [name for name in COMPANIONS if patient.package(name)]
+
+
+def carried(patient: Patient, build: Build, companion: str) -> bool:
+    limit = build.release.torchvision_python_max if companion == "torchvision" else ""
+    return build.carries(companion) and not (limit and numbers(patient.python_tag) > numbers(limit))
+
+
+def installable(patient: Patient, build: Build) -> bool:
+    release, python, glibc = build.release, patient.python_tag, patient.facts.machine.glibc
+    if build.platform != patient.platform or build.published == "unconfirmed" or not release.python_min:
+        return False
+    if glibc and numbers(glibc) < numbers(build.min_glibc or release.min_glibc):
+        return False
+    if build.conda:
+        return python is None or python in tables.words(build.index_pythons)
+    on_index = [] if build.pypi_default == "yes" else tables.words(build.index_pythons)
+    in_range = numbers(release.python_min) <= numbers(python) <= numbers(release.python_max)
+    # That this Python has the release is better evidence than the tables that it can.
+    has_it = build.torch == public(patient.facts.torch.version or "")
+    return (
+        python is None
+        or (in_range and has_it)
+        or (in_range and python in (on_index or release.pythons(build.platform)))
+    )
+
+
+def covers(build: Build, gpus: Sequence[int]) -> bool:
+    """With machine code: PTX would bring back the minutes of compiling."""
+    targets = Targets(tables.words(build.sass), [], build.cuda)
+    return bool(targets.sass) and all(targets.fit(gpu) == "sass" for gpu in set(gpus))
+
+
+def last_branch(gpus: Sequence[int]) -> int | None:
+    """The last driver branch that supports them all, or None while the newest does."""
+    return min(filter(None, map(tables.last_branch, gpus)), default=None)
+
+
+def driver_for(patient: Patient, cuda: str | None, gpus: Sequence[int]) -> str | None:
+    """The least driver for a CUDA version, unless that driver has dropped one of these GPUs."""
+    row = tables.cuda(cuda)
+    if row is None:
+        return None
+    least = row.min_driver(patient.windows_driver)
+    last = last_branch(gpus)
+    return least if last is None or numbers(least)[0] <= last else None
+
+
+def _ranked(patient: Patient, builds: list[Build]) -> list[Build]:
+    """Least change first; with no torch yet, newest first."""
+    versions = [numbers(version) for version in tables.releases()]
+    series = sorted({version[:2] for version in versions})
+    have = numbers(patient.facts.torch.version)[:3] or versions[-1]
+    if patient.facts.options.torch:  # of a series that was asked for, the newest
+        have = versions[-1]
+
+    def change(build: Build) -> tuple[object, ...]:
+        version, cuda = numbers(build.torch), numbers(build.cuda) or numbers(build.variant.removeprefix("rocm"))
+        native = build.backend != "cuda" or cuda <= numbers(patient.ceiling)
+        return (
+            # Staying with conda is worth a newer release, but not another major.
+            not (build.conda and version[0] == have[0]),
+            abs(bisect_left(series, version[:2]) - bisect_left(series, have[:2])),
+            abs(bisect_left(versions, version) - bisect_left(versions, have)),
+            version < have,
+            sum(not carried(patient, build, name) for name in companions(patient)),
+            # Minor-version compatibility runs a newer build, but cannot compile its PTX.
+            not native,
+            major(build.cuda) != major(patient.facts.torch.cuda),
+            build.pypi_default != "yes",
+            # The newest that the driver fully supports. Beyond that, or with the driver unknown, the oldest.
+            [-part for part in cuda] if native else list(cuda),
+        )
+
+    return sorted(builds, key=change)
+
+
+def _is_current(patient: Patient, build: Build) -> bool:
+    """A paste may not say which build of a release it has. The one for the CUDA that it names is then the suspect."""
+    paste, torch = patient.facts.paste, patient.facts.torch
+    presumed = paste and torch.backend != "cpu" and (build.torch, build.cuda) == (torch.version, paste.presumed_cuda)
+    if build.conda:
+        conda = patient.facts.python.conda
+        return bool(conda and conda.forge) and (build.torch, build.variant) == (torch.version, patient.variant)
+    return build == patient.build or bool(presumed)
+
+
+def is_asked_for(build: Build, asked: str) -> bool:
+    """`asked` is a series, a release or a build: 2.9, 2.9.1 or 2.9.1+cu128."""
+    series = numbers(asked)
+    return numbers(build.torch)[: len(series)] == series and local(asked) in ("", build.variant)
+
+
+def candidates(patient: Patient, backend: str) -> list[Build]:
+    """What this Python and installer can install, least change first."""
+    asked = patient.facts.options.torch
+    published = tables.builds() + (tables.conda_builds() if installers.wants_conda_builds(patient) else [])
+    fitting = [
+        build
+        for build in published
+        if build.backend == backend and installable(patient, build) and (not asked or is_asked_for(build, asked))
+    ]
+    return _ranked(patient, fitting)
+
+
+def _accepted(patient: Patient, ranked: list[Build]) -> list[Build]:
+    """Those that the installed packages accept. If they accept none, the fix says so."""
+    for wanted in filter(None, (ranges.stated(patient), ranges.met_now(patient))):
+        if accepted := [build for build in ranked if not ranges.broken_by(build, wanted)]:
+            return accepted
+    return ranked
+
+
+def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
+    """Another variant of this release, else the nearest release that works, else one that needs a newer driver."""
+    fitting = [
+        build
+        for build in candidates(patient, "cuda")
+        if (patient.facts.options.torch or not _is_current(patient, build))
+        and covers(build, gpus)
+        and driver_for(patient, build.cuda, gpus)
+    ]
+    ranked = _accepted(patient, fitting)
+    if now := next((build for build in ranked if patient.driver_runs(build.cuda) is not False), None):
+        return Choice(now)
+    return Choice(ranked[0], driver_for(patient, ranked[0].cuda, gpus)) if ranked else None
+
+
+def for_backend(patient: Patient, backend: str) -> Choice | None:
+    return next(map(Choice, _accepted(patient, candidates(patient, backend))), None)
+
+
+def capabilities(patient: Patient, gpus: Sequence[Gpu] = ()) -> list[int]:
+    """By default, of the GPUs that the user means to use, the default device first."""
+    return [number for gpu in gpus or patient.examined or patient.gpus if (number := sm(gpu.capability))]
+
+
+def suits(patient: Patient, build: Build) -> bool:
+    """False only if the build is known not to serve the default device."""
+    if not patient.has_nvidia:
+        return True
+    runs = build.backend == "cuda" and patient.driver_runs(build.cuda) is not False
+    return runs and (not build.sass or covers(build, capabilities(patient)[:1]))
+
+
+def for_machine(patient: Patient) -> Choice | None:
+    """The build for this hardware: for all its GPUs if there is one, and otherwise for the default device."""
+    if patient.facts.machine.jetson:
+        return None
+    amd = patient.rocm_gpus or patient.facts.machine.rocm or (patient.on_bus(AMD) and patient.facts.options.require_gpu)
+    named = local(patient.facts.options.torch)
+    if named and not named.startswith("cu"):
+        return for_backend(patient, next((name for name in ("rocm", "xpu") if named.startswith(name)), "cpu"))
+    if named or patient.has_nvidia or (patient.pasted and patient.has_nvidia is None):
+        gpus = capabilities(patient)
+        return for_nvidia(patient, gpus) or for_nvidia(patient, gpus[:1])
+    # Someone who installs a CUDA build with no GPU in sight, on a login node or in an image, means to keep one.
+    if patient.facts.options.torch and patient.facts.torch.backend == "cuda" and not amd:
+        return for_nvidia(patient, [])
+    return for_backend(patient, "rocm" if amd else "cpu")

@@ -1,0 +1,37 @@
+"""How each distribution installs a driver. knowledge/drivers.toml describes the keys."""
+
+from functools import cache
+
+import msgspec
+
+from envdoctor.base import resources
+from envdoctor.base.versions import satisfies
+from envdoctor.knowledge.rulebook import Table, read_toml
+from envdoctor.model.facts import Machine
+
+
+class Recipe(Table, frozen=True):
+    systems: list[str]
+    commands: list[str]
+    sources: list[str]
+    versions: str | None = None
+    last: tuple[int, ...] = (0,)
+    branch: int | None = None
+    any_gpu: bool = False
+    note: str | None = None
+
+    def is_for(self, machine: Machine) -> bool:
+        if self.versions:  # a derivative counts its versions in its own way
+            in_range = satisfies(machine.distribution_version or "", self.versions)
+            return machine.distribution in self.systems and bool(in_range)
+        return not {machine.distribution, *machine.distribution_like}.isdisjoint(self.systems)
+
+
+class Recipes(Table, frozen=True):
+    driver: list[Recipe]
+    container_toolkit: list[Recipe]
+
+
+@cache
+def load() -> Recipes:
+    return msgspec.convert(read_toml(resources.folder("knowledge") / "drivers.toml"), Recipes)

@@ -1,0 +1,196 @@
+"""The compatibility tables, each read on first use. docs/knowledge.md describes their columns."""
+
+from functools import cache
+from typing import Literal, TypeVar
+
+import msgspec
+
+from envdoctor.base import resources
+from envdoctor.base.versions import major, numbers
+
+YesNo = Literal["yes", "no", ""]
+Platform = Literal["linux-x86_64", "linux-aarch64", "windows"]
+ABSENT = ("", "none", "n/a")
+
+
+def words(cell: str) -> list[str]:
+    return [] if cell in ABSENT else cell.split()
+
+
+class Release(msgspec.Struct, frozen=True):
+    torch: str
+    python_min: str
+    python_max: str
+    pypi_pythons_linux_x86_64: str
+    pypi_pythons_linux_aarch64: str
+    pypi_pythons_windows: str
+    torchvision: str
+    torchvision_python_max: str
+    torchaudio: str
+    numpy2: Literal["yes", "no", "not-windows"]
+    min_glibc: str
+    source: str
+
+    def pythons(self, platform: Platform) -> list[str]:
+        return words(getattr(self, "pypi_pythons_" + platform.replace("-", "_")))
+
+    def companion(self, name: str) -> str | None:
+        return {"torchvision": self.torchvision, "torchaudio": self.torchaudio}.get(name) or None
+
+    def takes_numpy2(self, windows: bool) -> bool:
+        return self.numpy2 == "yes" or (self.numpy2 == "not-windows" and not windows)
+
+
+class Build(msgspec.Struct, frozen=True):
+    torch: str
+    variant: str
+    platform: Platform
+    cuda: str
+    index_path: str
+    published: Literal["index", "site", "checked", "pypi", "matrix", "unconfirmed", "conda-forge"]
+    pypi_default: YesNo
+    sass: str
+    ptx: str
+    local_tag: YesNo
+    index_pythons: str
+    torchvision_on_index: YesNo
+    torchaudio_on_index: YesNo
+    min_glibc: str
+    source: str
+
+    @property
+    def release(self) -> Release:
+        return releases()[self.torch]
+
+    @property
+    def conda(self) -> bool:
+        return self.published == "conda-forge"
+
+    @property
+    def backend(self) -> str:
+        return next((name for name in ("rocm", "xpu", "cpu") if self.variant.startswith(name)), "cuda")
+
+    def carries(self, companion: str) -> bool:
+        """Whether the matching companion comes from the same place."""
+        on_index = self.torchvision_on_index if companion == "torchvision" else self.torchaudio_on_index
+        return bool(self.release.companion(companion)) and (self.pypi_default == "yes" or on_index != "no")
+
+
+class Cuda(msgspec.Struct, frozen=True):
+    cuda: str
+    driver_branch: str
+    min_driver_linux: str
+    min_driver_windows: str
+    sm_list: str
+    max_gcc: str
+    source: str
+
+    def min_driver(self, windows: bool) -> str:
+        return self.min_driver_windows if windows else self.min_driver_linux
+
+
+class Branch(msgspec.Struct, frozen=True):
+    branch: str
+    max_cuda: str
+    min_compute_capability: str
+    source: str
+
+
+class Model(msgspec.Struct, frozen=True):
+    name: str
+    compute_capability: str
+    architecture: str
+    pci_device_ids: str
+    ambiguous: YesNo
+    last_driver_branch: str
+    kernel_module: str
+    source: str
+
+
+Row = TypeVar("Row")
+
+
+def read(name: str, row: type[Row]) -> list[Row]:
+    header, *lines = (resources.folder("knowledge") / "tables" / name).read_text(encoding="utf-8").splitlines()
+    columns = header.split("\t")
+    return [msgspec.convert(dict(zip(columns, line.split("\t"), strict=True)), row) for line in lines]
+
+
+@cache
+def releases() -> dict[str, Release]:
+    """Oldest first."""
+    return {row.torch: row for row in read("torch_releases.tsv", Release)}
+
+
+@cache
+def builds() -> list[Build]:
+    return read("torch_builds.tsv", Build)
+
+
+class _CondaRow(msgspec.Struct, frozen=True):
+    torch: str
+    platforms: str
+    cuda: str
+    sass: str
+    pythons: str
+    min_glibc: str
+    source: str
+
+
+@cache
+def conda_builds() -> list[Build]:
+    """conda-forge's. Its solver finds the companions."""
+    unused = ("index_path", "ptx", "local_tag", "torchvision_on_index", "torchaudio_on_index")
+    return [
+        msgspec.convert(
+            dict.fromkeys(unused, "")
+            | msgspec.structs.asdict(row)
+            | {"variant": "cpu" if row.cuda == "n/a" else "cu" + row.cuda.replace(".", ""), "platform": platform}
+            | {"published": "conda-forge", "pypi_default": "no", "index_pythons": row.pythons},
+            Build,
+        )
+        for row in read("conda_builds.tsv", _CondaRow)
+        for platform in row.platforms.split()
+    ]
+
+
+@cache
+def cudas() -> dict[str, Cuda]:
+    return {row.cuda: row for row in read("cuda_drivers.tsv", Cuda)}
+
+
+@cache
+def branches() -> list[Branch]:
+    return read("driver_branches.tsv", Branch)
+
+
+@cache
+def models() -> list[Model]:
+    return read("gpus.tsv", Model)
+
+
+def cuda(version: str | None) -> Cuda | None:
+    return cudas().get(".".join(map(str, numbers(version)[:2])))
+
+
+def branch(driver: str | None) -> Branch | None:
+    """572.61 belongs to branch 570."""
+    return next((row for row in reversed(branches()) if int(row.branch) <= (major(driver) or 0)), None)
+
+
+@cache
+def last_branch(sm: int) -> int | None:
+    """The last driver branch that supports this capability, or None while the newest still does."""
+    supporting = [row for row in branches() if numbers(row.min_compute_capability) <= divmod(sm, 10)]
+    return None if not supporting or supporting[-1] is branches()[-1] else int(supporting[-1].branch)
+
+
+def model(pci_id: str | None = None, name: str | None = None) -> Model | None:
+    """By PCI id, or else by a name that was sold with only one capability."""
+
+    def plain(text: str) -> str:
+        return text.lower().removeprefix("nvidia ")
+
+    by_id = (row for row in models() if pci_id in row.pci_device_ids.split())
+    by_name = (row for row in models() if name and row.ambiguous == "no" and plain(row.name) == plain(name))
+    return next(by_id, None) or next(by_name, None)

@@ -1,0 +1,1 @@
+"""Every type that appears in the JSON."""

@@ -1,0 +1,143 @@
+"""Everything that is known about one machine. Rules see nothing else.
+
+None means unknown, and is left out of the JSON. What is known to be absent has a value of its own:
+False, an empty list, or "none".
+"""
+
+from typing import Literal
+
+from msgspec import field
+
+from envdoctor.model.facts.hardware import (
+    CudaDevice,
+    Driver,
+    Gpu,
+    KernelModule,
+    Libcuda,
+    Link,
+    Machine,
+    PciDevice,
+    Process,
+)
+from envdoctor.model.facts.install import (
+    Compiler,
+    Conda,
+    Damage,
+    Library,
+    LinkProblem,
+    Nvcc,
+    Package,
+    Project,
+    Python,
+    Requirement,
+    Toolkit,
+    Torch,
+)
+from envdoctor.model.facts.pasted import Memory, Origin, Paste
+from envdoctor.model.facts.program import Location, Observation
+from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.run import Run
+from envdoctor.model.facts.scan import Scan
+from envdoctor.model.facts.trials import (
+    Alternative,
+    Copies,
+    JitCache,
+    Live,
+    Measurement,
+    Model,
+    PeerCopies,
+    Probe,
+    Stage,
+    Trial,
+)
+
+__all__ = [
+    "Alternative",
+    "Compiler",
+    "Conda",
+    "Copies",
+    "CudaDevice",
+    "Damage",
+    "Driver",
+    "Facts",
+    "Gpu",
+    "Installer",
+    "JitCache",
+    "KernelModule",
+    "Libcuda",
+    "Library",
+    "Link",
+    "LinkProblem",
+    "Live",
+    "Location",
+    "Machine",
+    "Measurement",
+    "Memory",
+    "Model",
+    "Nvcc",
+    "Observation",
+    "Options",
+    "Origin",
+    "Package",
+    "Paste",
+    "PciDevice",
+    "PeerCopies",
+    "Probe",
+    "Process",
+    "Project",
+    "Python",
+    "Record",
+    "Requirement",
+    "Run",
+    "Scan",
+    "Shell",
+    "Stage",
+    "Toolkit",
+    "Torch",
+    "Trial",
+]
+
+
+Shell = Literal["sh", "fish", "csh", "powershell", "cmd"]
+Installer = Literal["pip", "uv", "uv-pip", "poetry", "pdm", "pixi", "conda", "mamba", "micromamba"]
+
+
+class Options(Record, frozen=True):
+    """How the question was asked, as far as the findings depend on it. Only bench-transfer sets `device`."""
+
+    quick: bool = False
+    require_gpu: bool = False
+    building: bool = False
+    ignore: list[str] = []
+    timeout: float | None = None
+    shell: Shell | None = None
+    device: str | None = None
+    model: str | None = None
+    repeat: int | None = None
+    installer: Installer | None = None
+    torch: str | None = None
+
+
+class Facts(Record, frozen=True):
+    """`origins` says where each part came from, by its dotted path. `messages` are a paste's lines of error."""
+
+    options: Options = field(default_factory=Options)
+    machine: Machine = field(default_factory=Machine)
+    environment: dict[str, str] = {}
+    python: Python = field(default_factory=Python)
+    driver: Driver = field(default_factory=Driver)
+    gpus: list[Gpu] | None = None
+    toolkit: Toolkit = field(default_factory=Toolkit)
+    torch: Torch = field(default_factory=Torch)
+    packages: list[Package] = []
+    live: Live = field(default_factory=Live)
+    jit_cache: JitCache = field(default_factory=JitCache)
+    measurements: list[Measurement] = []
+    stages: list[Stage] = []
+    probes: dict[str, Probe] = {}
+    observations: list[Observation] = []
+    scan: Scan | None = None
+    run: Run | None = None
+    paste: Paste | None = None
+    messages: list[Origin] = []
+    origins: dict[str, Origin] = {}

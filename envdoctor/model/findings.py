@@ -1,0 +1,70 @@
+"""What a diagnosis consists of."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from envdoctor.model.facts import Location
+
+Severity = Literal["error", "warning", "info"]
+Verdict = Literal["ok", "warning", "error", "unknown"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+class Install(Struct, frozen=True):
+    """The build of torch that a fix installs."""
+
+    torch: str
+    variant: str
+
+
+class Edit(Struct, frozen=True):
+    """Lines as they should stand in one of the user's files."""
+
+    path: str
+    language: Literal["python", "toml"]
+    lines: list[str]
+
+
+class Operation(Struct, frozen=True):
+    """A change to the packages of the examined environment, with the arguments that pip or conda would take.
+
+    "sync" installs what a project's lock file lists.
+    """
+
+    kind: Literal["pip", "conda"]
+    verb: Literal["install", "uninstall", "sync"]
+    arguments: list[str]
+
+
+class Fix(Struct, frozen=True, omit_defaults=True):
+    """`commands` are for the user's shell, to be run in order, after the `edit` if there is one.
+
+    `operations` say what they do to packages, whatever the installer.
+    """
+
+    title: str
+    commands: list[str]
+    note: str | None = None
+    install: Install | None = None
+    edit: Edit | None = None
+    operations: list[Operation] = []
+
+
+class Finding(Struct, frozen=True, omit_defaults=True):
+    """`fixes` are alternatives, best first."""
+
+    id: str
+    severity: Severity
+    title: str
+    evidence: list[str]
+    fixes: list[Fix]
+    location: Location | None = None
+
+
+class NextStep(Struct, frozen=True):
+    """When a paste does not decide: what it could be, and the one command whose output would tell."""
+
+    title: str
+    candidates: list[str]
+    command: str

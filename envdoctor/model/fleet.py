@@ -1,0 +1,68 @@
+"""The summary of many machines: the same object behind every format."""
+
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from envdoctor.model.comparison import Group, SharedFinding, indented
+from envdoctor.model.facts import Facts
+from envdoctor.model.findings import Verdict
+from envdoctor.model.report import Report
+
+
+class MachineFacts(NamedTuple):
+    """A machine before its diagnosis. `redacted` covers its name and its launcher too."""
+
+    name: str | None
+    via: str | None
+    facts: Facts
+    redacted: bool = False
+    task: int | None = None
+
+
+class Member(msgspec.Struct, frozen=True):
+    """`via` is the launcher that reached it."""
+
+    name: str
+    via: str | None
+    report: Report
+
+
+class Unreached(msgspec.Struct, frozen=True):
+    """A machine, a task or a whole launcher that gave no result. `output` is the last that the launcher printed."""
+
+    name: str | None
+    task: int | None
+    via: str
+    reason: str
+    output: list[str]
+
+    @property
+    def label(self) -> str:
+        return self.name or (self.via if self.task is None else f"task {self.task}")
+
+
+class Fleet(msgspec.Struct, frozen=True, kw_only=True):
+    """A diagnosis of many machines. The verdict is the worst of theirs, and an error if one gave no result."""
+
+    schema: Literal["envdoctor.fleet/1"]
+    envdoctor: str
+    knowledge_date: str
+    redacted: bool
+    verdict: Verdict
+    headline: str
+    groups: list[Group]
+    findings: list[SharedFinding]
+    unreached: list[Unreached]
+    machines: list[Member]
+
+    def exit_status(self, strict: bool = False) -> int:
+        return int(bool(self.unreached) or any(each.report.exit_status(strict) for each in self.machines))
+
+    def ticket(self) -> dict[str, Any]:
+        """All that the rest follows from."""
+        machines = [{"name": each.name, "via": each.via, "report": each.report.ticket()} for each in self.machines]
+        return {"schema": self.schema, "unreached": msgspec.to_builtins(self.unreached), "machines": machines}
+
+    def to_json(self) -> str:
+        return indented(self)

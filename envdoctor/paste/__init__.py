@@ -1,1 +1,0 @@
-"""Turns what people paste, and saved tickets, into facts."""

@@ -1,9 +1,0 @@
-"""`nvcc -V`."""
-
-from envdoctor.paste.notes import CUDA, Sheet, Trust
-
-
-def read(sheet: Sheet) -> None:
-    sheet.take("toolkit.nvcc", "Cuda compilation tools, release " + CUDA)
-    sheet.take("toolkit.nvcc", "Build cuda_" + CUDA)
-    sheet.at(Trust.GUESSED).take("toolkit.nvcc", r"cuda-" + CUDA + "/bin/nvcc")

@@ -1,0 +1,72 @@
+"""The one way from facts to a report: redact, diagnose, and summarise if there are many machines.
+
+Redaction comes first, so that the findings of a ticket follow from the facts in that ticket. What only some commands
+need is imported late, to keep `check --quick` quick.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from envdoctor.diagnosis.engine import diagnose
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.model.facts import Facts, Options
+from envdoctor.model.fleet import Fleet, MachineFacts, Member, Unreached
+from envdoctor.model.report import Report
+
+
+def report(facts: Facts, book: Rulebook, redact: bool, already_redacted: bool = False) -> Report:
+    """Diagnoses one machine."""
+    if redact and not already_redacted:
+        from envdoctor.redact import redacted
+
+        facts = redacted(facts)
+    return diagnose(facts, book, redacted=redact or already_redacted)
+
+
+def fleet(machines: Sequence[MachineFacts], unreached: Sequence[Unreached], book: Rulebook, redact: bool) -> Fleet:
+    """Diagnoses many machines, and summarises them."""
+    from envdoctor.fleet import summary
+    from envdoctor.redact.launchers import Privacy
+
+    if redact and not all(machine.redacted for machine in machines):
+        privacy = Privacy(machines, unreached)
+        machines = [privacy.machine(machine) for machine in machines]
+        unreached = [privacy.unreached(lost) for lost in unreached]
+    members = []
+    for name, machine in zip(summary.unique_names(machines), machines, strict=True):
+        members.append(Member(name, machine.via, report(machine.facts, book, redact, machine.redacted)))
+    return summary.summarise(members, unreached, book)
+
+
+def _with_flags(facts: Facts, flags: Options) -> Facts:
+    saved = facts.options
+    options = replace(
+        saved,
+        ignore=[*saved.ignore, *flags.ignore],
+        require_gpu=saved.require_gpu or flags.require_gpu,
+        building=saved.building or flags.building,
+        installer=flags.installer or saved.installer,
+    )
+    return replace(facts, options=options)
+
+
+def explain(
+    files: Sequence[tuple[str, str]], book: Rulebook, redact: bool, flags: Options | None = None
+) -> Report | Fleet:
+    """Diagnoses pairs of a name and a text. `flags` add to those that a ticket was made with.
+
+    The texts describe one machine, unless there is one text that holds a summary or the output of several bundles.
+    """
+    from envdoctor.sources import texts
+    from envdoctor.sources.saved import ticket
+
+    flags = flags or Options()
+    name, content = files[0]
+    saved = ticket.saved(content, name) if len(files) == 1 else None
+    if saved and saved.many:
+        machines = [machine._replace(facts=_with_flags(machine.facts, flags)) for machine in saved.machines]
+        return fleet(machines, saved.unreached, book, redact)
+    # With no text around a ticket, there is nothing to search for errors.
+    machine = saved.machines[0] if saved and not saved.rest else texts.describe(files, book)
+    return report(_with_flags(machine.facts, flags), book, redact, machine.redacted)

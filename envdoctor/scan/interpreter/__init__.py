@@ -1,8 +1,0 @@
-"""Follows a file as Python would run it, without running it, and notes what it would do.
-
-The interpreter is one class in layers: branches, objects, expressions, statements and calls.
-"""
-
-from envdoctor.scan.interpreter.entries import Program
-
-__all__ = ["Program"]

@@ -1,0 +1,1 @@
+"""The ways to get facts. None of them judges what it finds."""

@@ -1,0 +1,68 @@
+"""Gathers what the readers find. Where two disagree, the more trustworthy wins, and then the first."""
+
+import re
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+from envdoctor.model.facts import Origin
+from envdoctor.sources.paste.text import Text
+
+RELEASE = r"(?P<value>[012]\.\d{1,2}(?:\.\d{1,2})?(?:(?:\.?(?:dev|post|a|b|rc)\d{1,9})*)(?:\+[\w.]{0,40}\w)?)(?![\d])"
+CUDA = r"(?P<value>(?:[89]|1\d)\.\d)(?:\.\d{1,4})?(?!\d)"
+DRIVER = r"(?P<value>[3-9]\d\d\.\d{1,3}(?:\.\d{1,3})?)(?!\d)"
+PYTHON = r"(?P<value>(?:2\.7|3\.\d{1,2})(?:\.\d{1,2})?)(?!\d)"
+
+
+class Trust(IntEnum):
+    GUESSED = 0
+    LISTED = 1  # a package list may be another environment's
+    STATED = 2
+    REPORTED = 3  # by a tool that looked
+    FAILED = 4  # by the failing process itself
+
+
+class Notes:
+    """A path is that of a fact. `packages.NAME.FIELD` is one package's."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, tuple[Trust, Any, Origin]] = {}
+
+    def add(self, path: str, value: Any, origin: Origin, trust: Trust) -> None:
+        if value is not None and (path not in self.entries or trust > self.entries[path][0]):
+            self.entries[path] = (trust, value, origin)
+
+    def get(self, path: str) -> Any:
+        return self.entries[path][1] if path in self.entries else None
+
+    def drop(self, prefix: str) -> None:
+        self.entries = {path: entry for path, entry in self.entries.items() if not path.startswith(prefix)}
+
+
+class Sheet:
+    """One text, for one reader to take notes from."""
+
+    def __init__(self, text: Text, notes: Notes, trust: Trust) -> None:
+        self.text, self.notes, self.trust = text, notes, trust
+        self.all, self.first = text.all, text.first
+
+    def at(self, trust: Trust) -> "Sheet":
+        return Sheet(self.text, self.notes, trust)
+
+    def add(self, match: re.Match[str], path: str, value: Any) -> None:
+        self.notes.add(path, value, self.text.origin(match), self.trust)
+
+    def take(self, path: str, pattern: str, convert: Callable[[str], Any] = str) -> None:
+        """Notes the group `value` of the first match."""
+        if match := self.first(pattern):
+            self.add(match, path, convert(match["value"]))
+
+    def mark(self, pattern: str, facts: dict[str, Any]) -> None:
+        """Notes these facts if the pattern occurs."""
+        if match := self.first(pattern):
+            for path, value in facts.items():
+                self.add(match, path, value)
+
+
+def truth(word: str) -> bool:
+    return word.lower() in ("true", "yes")

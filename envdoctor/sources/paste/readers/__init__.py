@@ -1,0 +1,34 @@
+"""One small reader for each format. None relies on where a line starts, since lines get prefixed and joined."""
+
+from collections.abc import Callable
+
+from envdoctor.sources.paste.notes import Sheet, Trust
+from envdoctor.sources.paste.readers import (
+    collect_env,
+    errors,
+    framework_dumps,
+    kernel,
+    nvcc,
+    nvidia_smi,
+    nvidia_smi_query,
+    p2p_bandwidth,
+    packages,
+    paths,
+    statements,
+    torch_config,
+)
+
+READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
+    (errors.read, Trust.FAILED),
+    (nvidia_smi_query.read, Trust.REPORTED),
+    (collect_env.read, Trust.REPORTED),
+    (nvidia_smi.read, Trust.REPORTED),
+    (torch_config.read, Trust.REPORTED),
+    (framework_dumps.read, Trust.REPORTED),
+    (nvcc.read, Trust.REPORTED),
+    (kernel.read, Trust.REPORTED),
+    (p2p_bandwidth.read, Trust.REPORTED),
+    (statements.read, Trust.STATED),
+    (packages.read, Trust.LISTED),
+    (paths.read, Trust.GUESSED),
+]

@@ -1,0 +1,25 @@
+"""Checks what the user asked of the probes."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from envdoctor.base.errors import InputError
+
+LONGEST_TIMEOUT_S = 86_400
+MOST_REPEATS = 1000
+
+
+def check_timeout(timeout: float) -> None:
+    if not 0 < timeout <= LONGEST_TIMEOUT_S:
+        raise InputError(f"--timeout must be above 0 and at most {LONGEST_TIMEOUT_S} seconds, not {timeout:g}")
+
+
+def bench_options(model: str, device: str, repeat: int | None) -> dict[str, Any]:
+    name = f"cuda:{device}" if device.isdigit() else device.lower()
+    if not re.fullmatch(r"auto|all|cpu|(cuda|mps|xpu)(:[0-9]{1,3})?", name):
+        raise InputError(f"--device {device}: not known. Give cuda, cuda:N, all, cpu, mps or xpu")
+    if repeat is not None and not 1 <= repeat <= MOST_REPEATS:
+        raise InputError(f"--repeat must be from 1 to {MOST_REPEATS}, not {repeat}")
+    return {"model": model, "device": name, "repeat": repeat, "require_gpu": name != "cpu"}

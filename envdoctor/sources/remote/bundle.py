@@ -1,0 +1,90 @@
+"""Packs the probes, NVIDIA's pynvml and the code that supervises them into one Python program."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import envdoctor
+from envdoctor.base import resources
+from envdoctor.base.errors import InputError
+from envdoctor.sources.probing import kit
+
+ROOT = "<bundle>"
+# These run on the far machine, so they keep to the standard library of Python 3.7.
+PORTABLE = (
+    *(f"base/{name}" for name in ("errors", "limits", "text")),
+    "redact/secrets",
+    *(f"sources/probing/{name}" for name in ("interpreter", "processes", "request", "survey", "user_shell")),
+    *(f"sources/remote/{name}" for name in ("agent", "frames", "printout", "standalone", "tasks")),
+)
+# The head and the tail keep to the syntax of Python 2, which can then say that it is too old.
+HEAD = '''\
+#!/usr/bin/env python3
+"""The probes of envdoctor {version}, for a machine that has no envdoctor. They need Python 3.7 or later.
+
+    python3 THIS_FILE > machine.txt       there; --help lists the options
+    envdoctor explain machine.txt         wherever envdoctor is
+
+It installs nothing, writes no file and opens no connection. Below are its sources, line by line.
+pynvml.py is NVIDIA's, under the licence at its top.
+"""
+
+import sys
+
+if sys.version_info < (3, 7):
+    sys.stderr.write("envdoctor: this is Python %d.%d, and the probes need 3.7 or later\\n" % sys.version_info[:2])
+    sys.exit(2)
+# A stray json.py beside this file, or in the working directory, must not be executed.
+if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    del sys.path[0]
+sys.dont_write_bytecode = True
+
+'''
+TAIL = """
+memory = {{}}
+exec(SOURCES["{root}/probes/memory.py"], memory)
+memory["mount"](SOURCES)
+
+from envdoctor.sources.probing.survey import Kit
+from envdoctor.sources.remote.{entry} import main
+
+probes = dict((path, text) for path, text in SOURCES.items() if not path.startswith("{root}/envdoctor/"))
+sys.exit(main(Kit({variables!a}, "{root}/pynvml.py", probes){request}))
+"""
+
+
+def _files() -> dict[str, Path | None]:
+    """By their paths in the bundle. The packages are empty there, since the real ones import more."""
+    package, pynvml = Path(envdoctor.__file__).parent, kit.installed().pynvml
+    if pynvml is None:
+        raise InputError("nvidia-ml-py, which the probes need, is not installed beside envdoctor")
+    folders = sorted({folder.as_posix() for name in PORTABLE for folder in Path("envdoctor", name).parents} - {"."})
+    return {
+        **{f"{folder}/__init__.py": None for folder in folders},
+        **{f"envdoctor/{name}.py": package / f"{name}.py" for name in PORTABLE},
+        **{f"probes/{path.name}": path for path in sorted(resources.folder("probes").glob("*.py"))},
+        "pynvml.py": Path(pynvml),
+    }
+
+
+@cache
+def sources() -> dict[str, str]:
+    return {f"{ROOT}/{name}": path.read_text(encoding="utf-8") if path else "" for name, path in _files().items()}
+
+
+def _program(entry: str, request: str) -> str:
+    lines = ["SOURCES = {"]
+    for path, text in sources().items():
+        lines += [f"{path!a}: (", *map(ascii, text.splitlines(keepends=True) or [""]), "),"]
+    tail = TAIL.format(root=ROOT, entry=entry, variables=resources.variables(), request=request)
+    return HEAD.format(version=envdoctor.__version__) + "\n".join([*lines, "}", tail])
+
+
+def standalone() -> str:
+    """A program with a command line of its own, which prints what `explain` reads."""
+    return _program("standalone", "")
+
+
+def agent(python: str | None, options: dict[str, Any]) -> str:
+    """A program that examines one interpreter as `options` say, and answers in frames."""
+    return _program("agent", f", {dict(python=python, options=options)!a}")  # noqa: C408 (braces within braces)

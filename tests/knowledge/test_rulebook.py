@@ -1,0 +1,94 @@
+import re
+
+import pytest
+
+from envdoctor import InputError
+from envdoctor.diagnosis.detectors import DETECTORS
+from envdoctor.diagnosis.engine import diagnose
+from envdoctor.knowledge import rulebook
+from tests.lab import ROOT
+from tests.machines import driver, env, gpu, machine, package, torch
+
+# The example in the manual.
+SITE_RULE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/rules.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+CONDITION = '{ fact = "driver.version", version = "<570" }'
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    path = tmp_path / "site.toml"
+    path.write_text(text, encoding=encoding)
+    return rulebook.load([path])
+
+
+def test_the_built_in_rules_are_valid_explained_and_sourced():
+    book = rulebook.builtin()
+    for rule in book.rules.values():
+        assert list(rulebook.mistakes(rule, book.rules, builtin=True)) == [], rule.id
+        assert rule.about and rule.fix and rule.sources and set(rule.sources) <= set(book.sources), rule.id
+    computed = {rule.id for rule in book.rules.values() if any(case.computed for case in rule.case)}
+    # The cases of these two families can also come as observations, from `scan` and `run`.
+    assert set(DETECTORS) <= computed
+    assert {book.families[name] for name in computed - set(DETECTORS)} <= {"code", "training"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_site_rule_is_applied_and_its_values_are_quoted(tmp_path, encoding):
+    book = load(tmp_path, SITE_RULE, encoding)
+    facts = machine(torch("2.9.1", "12.8"), driver("550.54.15", "12.4"), {"python.executable": "/a b/python"})
+    (finding,) = diagnose(facts, book).findings
+    assert (finding.id, finding.evidence) == ("old-node-image", ["This node still has driver 550.54.15."])
+    assert finding.fixes[0].commands == ["srun --constraint=image2026 '/a b/python' train.py"]
+    assert diagnose(machine(), book).findings == []
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ('fact = "gpus.name", matches = "T4"', True),
+        ('fact = "gpus.free_mib", above = 100, below = 1000', False),
+        ('fact = "packages.numpy.version", version = ">=2"', True),
+        ('fact = "packages.mkl.version", version = ">=0"', False),
+        ('fact = "environment.NCCL_DEBUG", is = ["INFO", "TRACE"]', True),
+        ('fact = "environment.CC", is_not = "gcc"', False),  # a rule that lacks its facts is silent
+        ('fact = "machine.wsl", is = false', True),
+    ],
+)
+def test_conditions(tmp_path, condition, holds):
+    book = load(tmp_path, SITE_RULE.replace(CONDITION, f"{{ {condition} }}"))
+    facts = machine(
+        torch("2.14.1", "13.0", package("numpy", "2.1")), env(NCCL_DEBUG="INFO"), {"gpus": [gpu(), gpu(1, "T4")]}
+    )
+    assert ("old-node-image" in [finding.id for finding in diagnose(facts, book).findings]) == holds
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('severity = "warning"', 'severity = "fatal"', "rule[0].severity: Invalid enum value 'fatal'"),
+        ('severity = "warning"', 'severety = "warning"', "rule[0]: Object contains unknown field 'severety'"),
+        ('severity = "warning"', "", "rule[0]: Object missing required field 'severity'"),
+        ('severity = "warning"', "severity = warning", "not valid TOML: Invalid value (at line"),
+        ("old-node-image", "gpu-busy", "rule[0].id: there is already a rule gpu-busy"),
+        ('severity = "warning"', 'severity = "info"\nsupersedes = ["x"]', "rule[0].supersedes: there is no rule x"),
+        ('"driver.version"', '"driver.versoin"', "rule[0].case[0].when[0].fact: there is no fact driver.versoin"),
+        ('"driver.version"', '"driver"', "driver is a group of facts"),
+        ('"driver.version"', '"environment.HF_TOKEN"', "HF_TOKEN is not among the variables"),
+        ('"<570"', '"570"', "rule[0].case[0].when[0].version: '570' is not a range"),
+        ('version = "<570"', 'matches = "("', "rule[0].case[0].when[0].matches: not a regular expression"),
+        (', version = "<570"', "", "rule[0].case[0].when[0]: needs one of"),
+        (CONDITION, "", "rule[0].case[0]: needs 'when' or 'signatures'"),
+        ("{driver.version}", "{driver.__class__}", "rule[0].case[0].evidence: there is no fact driver.__class__"),
+        ("format = 1", "format = 2", "format: Invalid enum value 2"),
+    ],
+)
+def test_a_bad_rule_file_names_the_file_and_the_key(tmp_path, old, new, message):
+    assert old in SITE_RULE
+    with pytest.raises(InputError) as caught:
+        load(tmp_path, SITE_RULE.replace(old, new))
+    assert str(caught.value).startswith(f"{tmp_path / 'site.toml'}: ")
+    assert message in str(caught.value)
+
+
+def test_a_file_in_another_encoding_is_named_as_such(tmp_path):
+    with pytest.raises(InputError, match="must be saved as UTF-8"):
+        load(tmp_path, SITE_RULE, "utf-16")

@@ -1,0 +1,64 @@
+"""The tables agree with each other, and every row has a source."""
+
+import pytest
+
+from envdoctor.base.versions import numbers
+from envdoctor.knowledge import rulebook, tables
+from envdoctor.machine.architectures import sm
+
+KEYED = {
+    "releases": (tables.read("torch_releases.tsv", tables.Release), lambda row: numbers(row.torch)),
+    "builds": (tables.builds(), lambda row: (row.torch, row.variant, row.platform)),
+    "conda": (tables.conda_builds(), lambda row: (row.torch, row.variant, row.platform)),
+    "cudas": (tables.read("cuda_drivers.tsv", tables.Cuda), lambda row: numbers(row.cuda)),
+    "branches": (tables.branches(), lambda row: int(row.branch)),
+    "models": (tables.models(), lambda row: (row.name, row.compute_capability, row.pci_device_ids)),
+}
+
+
+@pytest.mark.parametrize("name", KEYED)
+def test_rows_are_unique_and_cite_known_sources(name):
+    rows, key = KEYED[name]
+    assert len({key(row) for row in rows}) == len(rows)
+    assert {source for row in rows for source in row.source.split(",")} <= set(rulebook.builtin().sources)
+
+
+@pytest.mark.parametrize("name", ["releases", "cudas", "branches"])
+def test_rows_come_oldest_first(name):
+    rows, key = KEYED[name]
+    assert rows == sorted(rows, key=key)
+
+
+def test_every_build_fits_its_release_and_its_toolkit():
+    for build in tables.builds() + tables.conda_builds():
+        assert build.torch in tables.releases(), build
+        assert build.conda or build.index_path.endswith(build.variant), build
+        if build.backend == "cuda":
+            assert build.variant == "cu" + build.cuda.replace(".", ""), build
+            accepted = tables.cudas()[build.cuda].sm_list.split()
+            assert not accepted or {*tables.words(build.sass), *tables.words(build.ptx)} <= set(accepted), build
+
+
+def test_pypi_has_one_build_of_a_release_for_each_platform():
+    defaults = [(build.torch, build.platform) for build in tables.builds() if build.pypi_default == "yes"]
+    assert len(set(defaults)) == len(defaults)
+
+
+def test_every_toolkit_has_its_driver_branch():
+    for row in tables.cudas().values():
+        assert tables.branch(row.driver_branch).max_cuda == row.cuda
+        assert numbers(row.min_driver_linux)[0] <= int(row.driver_branch)
+
+
+def test_the_last_driver_of_a_gpu_follows_from_its_capability():
+    for model in tables.models():
+        if model.last_driver_branch != "n/a":
+            assert str(tables.last_branch(sm(model.compute_capability)) or "current") == model.last_driver_branch, model
+
+
+def test_lookups():
+    assert tables.branch("572.61").max_cuda == "12.8"
+    assert tables.cuda("10.1.243").min_driver(windows=False) == "418.39"
+    assert tables.model("2204").compute_capability == "8.6"
+    assert tables.model(name="geforce gtx 1080").architecture == "Pascal"
+    assert tables.model(name="GeForce GT 730") is None  # sold with several chips

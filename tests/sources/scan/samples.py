@@ -1,0 +1,47 @@
+"""The programs in programs/, one file for each rule.
+
+A line `=== TITLE` starts a program, and the file's lines before the first are the start of each. `# here: CASE` marks a
+finding that is due, with `, no edit` if it has none, and `RULE/CASE` one of another rule. Any other finding is false.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor.sources.scan import analysis
+from envdoctor.sources.scan.source import Source
+
+MARK = re.compile(r"  # here: (?:([\w-]+)/)?([\w-]+)(, no edit)?")
+
+
+class Sample(NamedTuple):
+    name: str
+    text: str
+    due: set[tuple[str, str, int]]
+    without_edit: set[int]
+
+
+def _samples(path):
+    start, *parts = re.split(r"^=== (.*)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    for title, body in zip(parts[::2], parts[1::2], strict=True):
+        marks = {at: mark for at, line in enumerate((start + body).split("\n"), 1) if (mark := MARK.search(line))}
+        due = {(mark[1] or path.stem, mark[2], at) for at, mark in marks.items()}
+        yield Sample(f"{path.stem}: {title}", MARK.sub("", start + body), due, {at for at in marks if marks[at][3]})
+
+
+SAMPLES = [sample for path in sorted(Path(__file__).parent.glob("programs/*.txt")) for sample in _samples(path)]
+
+
+def mistakes(text, checks=None):
+    return analysis.mistakes(Source("train.py", text), analysis.relevant(text) if checks is None else checks)
+
+
+def found(text, checks=None):
+    return {(each.rule, each.case, each.at.node.lineno) for each in mistakes(text, checks)}
+
+
+def patched(text, patches):
+    lines = text.split("\n")
+    for patch in reversed(patches):
+        lines[patch.first - 1 : patch.last] = patch.lines
+    return "\n".join(lines)
