@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "cuda_python" in item.fixturenames:
+        item.add_marker(pytest.mark.torch)
+
+
 @pytest.fixture(scope="session")
 def compiler():
     if sys.platform != "linux" or not shutil.which("cc"):

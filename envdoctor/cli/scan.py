@@ -55,5 +55,5 @@ def scan(paths: tuple[str, ...], **common: Any) -> int:
     if not read.files and not read.skipped:
         raise InputError(f"there is no Python file or notebook in {', '.join(paths) or 'this folder'}")
     machine = _identity() if presenter.redact else Machine()
-    facts = Facts(Options(ignore=presenter.ignored), machine, observations=observations, scan=read)
+    facts = Facts(Options(ignore=presenter.ignored), machine, observations=observations, scan=read, source="scan")
     return presenter.show(pipeline.report(facts, book, presenter.redact), book)

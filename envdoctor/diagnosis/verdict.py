@@ -29,7 +29,7 @@ def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
     if run := facts.run:
         explained = any(each.id == "not-environment" for each in findings)
         return "ok" if explained or (any(loop.enough for loop in run.loops) and not run.failed) else "unknown"
-    if facts.paste:
+    if facts.source == "paste":
         return "unknown" if next_step(findings, facts) else "ok"
     if facts.scan:
         return "ok" if facts.scan.files else "unknown"

@@ -53,7 +53,8 @@ class Hardware:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.libcuda = facts.driver.libcuda
-        self.pasted = facts.paste is not None
+        # Text shows only part of a machine, so what it does not mention is unknown rather than absent.
+        self.pasted = facts.paste is not None and not facts.probes
 
     def on_bus(self, vendor: str) -> list[PciDevice]:
         return [device for device in self.facts.machine.pci or [] if device.vendor == vendor]

@@ -89,7 +89,7 @@ def render(report: Report) -> str:
         lines += _benchmark(result)
     if facts.run and (chart := charts.run_lines(facts.run, unicode=True)):
         lines += _fenced(chart, "text")
-    if facts.run or not facts.paste:
+    if facts.source != "paste":
         lines += [f"<details><summary>All facts{'' if report.redacted else ' (not redacted)'}</summary>", ""]
         lines += [*_fenced([json.dumps(report.ticket(), separators=(",", ":"))], "json"), "</details>", ""]
     return "\n".join([*lines, _escaped(summary.footer(report))]) + "\n"

@@ -113,7 +113,7 @@ def overview(facts: Facts) -> Rows:
         ("Python", _python(facts)),
         ("Tested", _tested(patient)),
     ]
-    return [(label, text) for label, text in rows if text and not (facts.paste and text == "unknown")]
+    return [(label, text) for label, text in rows if text and not (facts.source == "paste" and text == "unknown")]
 
 
 def candidates(step: NextStep) -> str:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from envdoctor.base.errors import InputError
 from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.model.facts import Facts
 from envdoctor.model.fleet import MachineFacts
 from envdoctor.sources.paste import machine
 from envdoctor.sources.paste.text import Text
@@ -34,3 +35,16 @@ def describe(files: Sequence[tuple[str, str]], book: Rulebook) -> MachineFacts:
     messages = list(dict.fromkeys(messages))
     still_redacted = known.redacted and messages == known.facts.messages
     return known._replace(facts=replace(known.facts, messages=messages[:MOST_MESSAGES]), redacted=still_redacted)
+
+
+def with_error(facts: Facts, name: str, error: str, book: Rulebook) -> Facts:
+    """Adds the text of an error to facts that were probed. What the probes saw outranks what the text suggests."""
+    text = Text(error, name)
+    read = machine.read([text])
+    options = replace(
+        facts.options,
+        require_gpu=facts.options.require_gpu or read.options.require_gpu,
+        building=facts.options.building or read.options.building,
+    )
+    messages = list(dict.fromkeys([*facts.messages, *machine.messages(text, book)]))
+    return replace(facts, options=options, paste=read.paste, messages=messages[:MOST_MESSAGES])

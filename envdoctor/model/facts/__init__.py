@@ -98,6 +98,7 @@ __all__ = [
 ]
 
 
+Source = Literal["probes", "paste", "scan", "run"]
 Shell = Literal["sh", "fish", "csh", "powershell", "cmd"]
 Installer = Literal["pip", "uv", "uv-pip", "poetry", "pdm", "pixi", "conda", "mamba", "micromamba"]
 
@@ -119,7 +120,11 @@ class Options(Record, frozen=True):
 
 
 class Facts(Record, frozen=True):
-    """`origins` says where each part came from, by its dotted path. `messages` are a paste's lines of error."""
+    """All that is known about one machine or program.
+
+    `source` is how the facts were gathered, and `origins` says where each part came from, by its dotted path.
+    `messages` and `paste` hold what was read in text: a paste, or the error that ended a run.
+    """
 
     options: Options = field(default_factory=Options)
     machine: Machine = field(default_factory=Machine)
@@ -141,3 +146,4 @@ class Facts(Record, frozen=True):
     paste: Paste | None = None
     messages: list[Origin] = []
     origins: dict[str, Origin] = {}
+    source: Source = "probes"

@@ -83,7 +83,7 @@ def _machine(notes: Notes) -> None:
 def facts(notes: Notes) -> Facts:
     _torch(notes)
     _machine(notes)
-    tree: dict[str, Any] = {"paste": {}}
+    tree: dict[str, Any] = {"source": "paste", "paste": {}}
     for path, (_, value, _) in notes.entries.items():
         *parents, key = path.split(".")
         node = tree

@@ -148,4 +148,5 @@ def facts_of(
         python=Python(main.python.executable, version=main.python.version) if main else Python(),
         observations=seen,
         run=run,
+        source="run",
     )

@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Facts
@@ -50,6 +51,17 @@ class Saved(NamedTuple):
 
 
 Document = TypeVar("Document", Ticket, Summary)
+
+
+def _with_source(facts: Facts) -> Facts:
+    """Fills in `source`, which the first release did not write."""
+    if facts.run:
+        return replace(facts, source="run")
+    if facts.scan:
+        return replace(facts, source="scan")
+    if facts.paste and not facts.probes:
+        return replace(facts, source="paste")
+    return facts
 
 
 def _decode(text: str, schema: str) -> object:
@@ -110,9 +122,14 @@ def saved(text: str, name: str) -> Saved | None:
     if mention[1] == "report":
         window = text[max(0, mention.start() - LONGEST_TICKET) : mention.start() + LONGEST_TICKET]
         ticket = _document(window, name, mention[0], Ticket)
-        return Saved([MachineFacts(None, None, ticket.facts, ticket.redacted)], [], _around(text, mention.start()))
+        return Saved(
+            [MachineFacts(None, None, _with_source(ticket.facts), ticket.redacted)], [], _around(text, mention.start())
+        )
     summary = _document(text, name, mention[0], Summary)
     if not summary.machines:
         raise InputError(f"{name} is a summary without its machines' facts: ask for it as JSON or HTML")
-    machines = [MachineFacts(each.name, each.via, each.report.facts, each.report.redacted) for each in summary.machines]
+    machines = [
+        MachineFacts(each.name, each.via, _with_source(each.report.facts), each.report.redacted)
+        for each in summary.machines
+    ]
     return Saved(machines, summary.unreached, "", many=True)

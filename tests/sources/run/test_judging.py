@@ -45,7 +45,7 @@ def load(*pattern, repeats=20):
 
 def facts(*loops, loads=(), observations=(), **fields):
     run = Run(70, "python train.py", **{"status": 0} | fields, loops=list(loops), loads=list(loads))
-    return Facts(run=run, observations=list(observations))
+    return Facts(source="run", run=run, observations=list(observations))
 
 
 def rising(at):
