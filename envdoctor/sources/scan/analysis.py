@@ -12,29 +12,33 @@ MOST_MISTAKES = 500
 
 
 def relevant(text: str) -> list[Check]:
-    """The checks that could hold, from the text alone. Most files have none, and need not be parsed."""
+    """Gives the checks that could hold, from the text alone. Most files have none, and need not be parsed."""
     sieve = Sieve(text)
     return [check for check in CHECKS if all(map(sieve.mentions, check.words))]
 
 
-def _all_mistakes(program: Program, source: Source, checks: Sequence[Check]) -> Iterator[Mistake]:
+def _all_mistakes(program: Program, checks: Sequence[Check]) -> Iterator[Mistake]:
     for with_gpu in (True, False):
-        rules = [check.rule for check in checks if check.with_gpu == with_gpu]
-        if rules or (with_gpu and checks):
+        applicable = [check for check in checks if check.with_gpu == with_gpu]
+        # The traces with a GPU also tell what to follow without one.
+        if applicable or (with_gpu and checks):
             for trace in program.traces(with_gpu):
-                for rule in rules:
-                    yield from rule(trace, source)
+                for check in applicable:
+                    yield from check.find(trace)
 
 
 def mistakes(source: Source, checks: Sequence[Check]) -> list[Mistake]:
-    """One for each rule and place, however many ways lead there. What is left undone joins the source's `problems`."""
-    program = Program(source.tree, source.text, [check.words for check in checks])
+    """Gives one mistake for each rule and place, however many ways lead there.
+
+    What is left undone joins the source's `problems`.
+    """
+    program = Program(source, [check.words for check in checks])
     found: dict[tuple[str, ast.AST], Mistake] = {}
-    for mistake in _all_mistakes(program, source, checks):
+    for mistake in _all_mistakes(program, checks):
         found.setdefault((mistake.rule, mistake.at.node), mistake)
         if len(found) == MOST_MISTAKES:
             source.problems.append(f"all but its first {MOST_MISTAKES} findings")
             break
     if program.gave_up_at:
         source.problems.append(f"from {source.place(program.gave_up_at)} on, as it is too long to follow")
-    return sorted(found.values(), key=lambda each: source.span(each.at.node))
+    return sorted(found.values(), key=lambda mistake: source.span(mistake.at.node))

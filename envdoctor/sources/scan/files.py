@@ -15,11 +15,12 @@ from envdoctor.sources.scan.source import Unreadable
 SUFFIXES = (".py", ".pyw", ".ipynb")
 NEVER_ENTERED = {".git", ".hg", ".svn", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
-LARGEST_MB = {"code": 5, "notebook": 200}
+LARGEST_CODE_MB = 5
+LARGEST_NOTEBOOK_MB = 200
 
 
 class File(NamedTuple):
-    """A `named` file was asked for itself, and not found in a folder."""
+    """A file to read. A `named` one was asked for itself, and not found in a folder."""
 
     path: str
     named: bool
@@ -32,8 +33,13 @@ class Ignore(NamedTuple):
     spec: GitIgnoreSpec
 
 
+def is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")
+
+
 def read(path: str) -> bytes:
-    limit = LARGEST_MB["notebook" if path.lower().endswith(".ipynb") else "code"]
+    """Reads a whole file. Raises Unreadable if it cannot be read, or is too large."""
+    limit = LARGEST_NOTEBOOK_MB if is_notebook(path) else LARGEST_CODE_MB
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
@@ -47,15 +53,16 @@ def read(path: str) -> bytes:
 
 
 def _ignore(folder: str, name: str = ".gitignore") -> list[Ignore]:
+    """Reads the patterns of a folder, if it has any."""
     try:
-        lines = os.fsdecode(read(os.path.join(folder, name)).removeprefix(b"\xef\xbb\xbf")).splitlines()
-    except (Unreadable, UnicodeError):
+        lines = read(os.path.join(folder, name)).decode("utf-8-sig", "surrogateescape").splitlines()
+    except Unreadable:
         return []
     return [Ignore(os.path.join(folder, ""), GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
 
 
 def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line, where pathspec raises."""
+    """Tells whether a line is well formed. git passes over one that is not, where pathspec raises."""
     try:
         GitIgnoreSpec.from_lines([line])
     except Exception:  # which one depends on pathspec's backend
@@ -63,57 +70,76 @@ def _is_pattern(line: str) -> bool:
     return True
 
 
-def _is_ignored(path: str, folder: bool, ignores: list[Ignore]) -> bool:
+def _is_ignored(path: str, is_folder: bool, ignores: list[Ignore]) -> bool:
+    if is_folder:
+        path += "/"
     for ignore in reversed(ignores):
-        verdict = ignore.spec.check_file(path[len(ignore.folder) :] + ("/" if folder else "")).include
+        verdict = ignore.spec.check_file(path.removeprefix(ignore.folder)).include
         if verdict is not None:
             return verdict
     return False
 
 
-def _inherited(folder: str) -> list[Ignore]:
-    """The patterns from the repository's root down. To ask for a folder that they exclude sets them aside."""
-    above = [Path(folder), *Path(folder).parents]
-    root = next((at for at, each in enumerate(above) if os.path.lexists(each / ".git")), None)
+def repository_root(folder: Path) -> Path | None:
+    """Gives the top of the git repository that a folder is in."""
+    for candidate in (folder, *folder.parents):
+        if os.path.lexists(candidate / ".git"):
+            return candidate
+    return None
+
+
+def _inherited(folder: Path) -> list[Ignore]:
+    """Gives the patterns of the folders above. To ask for a folder that they exclude sets them aside."""
+    root = repository_root(folder)
     if root is None:
         return []
-    ignores = _ignore(str(above[root]), ".git/info/exclude")
-    for at in range(root, 0, -1):
-        ignores += _ignore(str(above[at]))
-        if _is_ignored(str(above[at - 1]), True, ignores):
+    ignores = _ignore(str(root), ".git/info/exclude")
+    current = root
+    for name in folder.relative_to(root).parts:
+        ignores += _ignore(str(current))
+        current /= name
+        if _is_ignored(str(current), True, ignores):
             return []
     return ignores
 
 
+def _is_wanted(name: str, is_folder: bool) -> bool:
+    if is_folder:
+        return name not in NEVER_ENTERED
+    return name.lower().endswith(SUFFIXES)
+
+
 def _walk(top: str) -> Iterator[File | Skipped]:
-    """Links to folders are not followed, as in git, so there are no loops."""
-    real = os.path.realpath(top)
-    waiting = [(top, real, _inherited(real))]
+    """Gives the files in a folder and below. Links to folders are not followed, as in git, so there are no loops."""
+    real_top = os.path.realpath(top)
+    waiting = [(top, real_top, _inherited(Path(real_top)))]
     while waiting:
         shown, folder, ignores = waiting.pop()
         try:
             with os.scandir(shown) as listing:
-                entries = {each.name: each.is_dir(follow_symlinks=False) for each in listing}
+                entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
         except OSError as error:
             yield Skipped(shown, error.strerror or str(error))
             continue
         if shown != top and ENVIRONMENT_MARKS & entries.keys():
             continue
-        ignores = ignores + (_ignore(folder) if ".gitignore" in entries else [])
+        if ".gitignore" in entries:
+            ignores = ignores + _ignore(folder)
         below = []
         for name, is_folder in sorted(entries.items()):
-            wanted = name not in NEVER_ENTERED if is_folder else name.lower().endswith(SUFFIXES)
-            if wanted and not _is_ignored(os.path.join(folder, name), is_folder, ignores):
-                path = name if shown == "." else os.path.join(shown, name)
-                if is_folder:
-                    below.append((path, os.path.join(folder, name), ignores))
-                else:
-                    yield File(path, named=False)
+            real_path = os.path.join(folder, name)
+            if not _is_wanted(name, is_folder) or _is_ignored(real_path, is_folder, ignores):
+                continue
+            path = name if shown == "." else os.path.join(shown, name)
+            if is_folder:
+                below.append((path, real_path, ignores))
+            else:
+                yield File(path, named=False)
         waiting += reversed(below)
 
 
 def find(paths: Sequence[str]) -> Iterator[File | Skipped]:
-    """Each file once. One that is named is read whatever it is called, and even if git ignores it."""
+    """Gives each file once. One that is named is read whatever it is called, and even if git ignores it."""
     for path in paths:
         try:
             os.stat(path)
@@ -121,7 +147,9 @@ def find(paths: Sequence[str]) -> Iterator[File | Skipped]:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
     seen: set[str] = set()
     for path in paths:
-        for found in _walk(path) if os.path.isdir(path) else [File(path, named=True)]:
-            if (absolute := os.path.abspath(found.path)) not in seen:
+        candidates = _walk(path) if os.path.isdir(path) else [File(path, named=True)]
+        for found in candidates:
+            absolute = os.path.abspath(found.path)
+            if absolute not in seen:
                 seen.add(absolute)
                 yield found

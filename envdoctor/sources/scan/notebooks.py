@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from envdoctor.sources.scan.source import Source, Unreadable, parse
+from envdoctor.sources.scan.source import Origin, Source, Unreadable, parse
 
 # The cell magics whose body is Python that runs in the kernel.
 PYTHON_CELL = re.compile(r"%%(time|timeit|capture|prun)\b")
@@ -15,7 +15,7 @@ AUTOMAGIC = re.compile(r"(\s*)((?:pip|conda|cd|ls|pwd|env|cat|mkdir)\s+[^\s=(].*
 
 
 class Cell(msgspec.Struct):
-    """Outputs are left unread, which is most of a notebook."""
+    """A cell without its outputs, which are most of a notebook and are left unread."""
 
     cell_type: str = ""
     source: str | list[str] = ""
@@ -35,6 +35,7 @@ class Notebook(msgspec.Struct):
 
 
 def _python(line: str) -> str:
+    """Translates a line that uses IPython's own syntax into Python that does what matters of it."""
     if bare := AUTOMAGIC.fullmatch(line):
         line = f"{bare[1]}%{bare[2]}"
     match = ESCAPE.fullmatch(line)
@@ -43,10 +44,12 @@ def _python(line: str) -> str:
     indent, targets, magic = match[1] or match[4] or "", match[2], match[3] or ""
     if variable := VARIABLE.fullmatch(magic):
         return f"{indent}__import__('os').environ[{variable[1]!r}] = {variable[2].strip()!r}"
+    start = f"{indent}{targets} = " if targets else indent
     if timed := TIMED.fullmatch(magic):
-        return indent + (f"{targets} = " if targets else "") + timed[1]
-    command = "__import__('os').system('')" if magic.startswith("!") else "get_ipython()"
-    return indent + (f"{targets} = " if targets else "") + command
+        return start + timed[1]
+    if magic.startswith("!"):
+        return start + "__import__('os').system('')"
+    return start + "get_ipython()"
 
 
 def _translated(lines: list[str]) -> list[str]:
@@ -59,8 +62,8 @@ def _translated(lines: list[str]) -> list[str]:
 
 
 def _cell(lines: list[str]) -> list[str]:
-    """Code that parses as it stands is left alone: a line of it may well start with % or !=."""
-    first = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    """Gives a cell as Python. Code that parses as it stands is left alone: a line of it may start with % or !=."""
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     if lines[first].lstrip().startswith("%%"):
         if not PYTHON_CELL.match(lines[first].lstrip()):
             return [""] * len(lines)
@@ -76,21 +79,25 @@ def _cell(lines: list[str]) -> list[str]:
 
 
 def cells(data: bytes) -> dict[int, list[str]]:
-    """The lines of each code cell, by its position among all cells, from 1."""
+    """Gives the lines of each code cell, by its position among all cells, from 1."""
     try:
-        notebook = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=Notebook)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        notebook = msgspec.json.decode(data.decode("utf-8-sig", "replace"), type=Notebook)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise Unreadable(f"it is not a notebook of format 4: {error}".replace("`", "'")) from None
-    if (language := notebook.metadata.language_info.name.lower()) not in ("", "python", "python3"):
+    language = notebook.metadata.language_info.name.lower()
+    if language not in ("", "python", "python3"):
         raise Unreadable(f"its language is {language}")
-    numbered = enumerate(notebook.cells, 1)
-    return {at: re.split(r"\r\n?|\n", "".join(cell.source)) for at, cell in numbered if cell.cell_type == "code"}
+    code = {}
+    for number, cell in enumerate(notebook.cells, 1):
+        if cell.cell_type == "code":
+            code[number] = re.split(r"\r\n?|\n", "".join(cell.source))
+    return code
 
 
 def program(path: str, code: dict[int, list[str]]) -> Source:
-    """A cell that does not parse is left out, as it is when the notebook runs."""
+    """Joins the cells into one program. A cell that does not parse is left out, as it is when the notebook runs."""
     lines: list[str] = []
-    origins: list[tuple[int, int, str]] = []
+    origins: list[Origin] = []
     broken: list[str] = []
     for number, written in code.items():
         try:
@@ -98,5 +105,5 @@ def program(path: str, code: dict[int, list[str]]) -> Source:
         except Unreadable as error:
             broken.append(f"cell {number}, {error}")
         else:
-            origins += [(number, at, line) for at, line in enumerate(written, 1)]
+            origins += [Origin(number, line, text) for line, text in enumerate(written, 1)]
     return Source(path, "\n".join(lines), origins, broken)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 
+from envdoctor.sources.scan.syntax import BLOCKS, first_line, last_line
+
 Words = tuple[str, ...]
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 # A function counts as having the words of those that it names, up to this many calls away.
 FARTHEST = 2
 # Each name is looked for in the whole text, which a generated file could make slow.
@@ -19,16 +20,20 @@ PLAIN_START = re.compile(r"(?:(?:[\w =]|\\[.(])(?![?*]))+")
 
 @cache
 def _compiled(words: Words) -> list[tuple[str, re.Pattern[str]]]:
-    """Each pattern with the plain text that it starts with."""
-    starts = (PLAIN_START.match(word) for word in words)
-    return [
-        (start[0].replace("\\", "") if start else "", re.compile(word))
-        for start, word in zip(starts, words, strict=True)
-    ]
+    """Gives each pattern with the plain text that it starts with."""
+    compiled = []
+    for word in words:
+        start = PLAIN_START.match(word)
+        plain_text = start[0].replace("\\", "") if start else ""
+        compiled.append((plain_text, re.compile(word)))
+    return compiled
 
 
 class Sieve:
-    """Looking for plain text is several times faster than for a pattern, and most patterns start alike."""
+    """A text in which groups of words are looked for.
+
+    Looking for plain text is several times faster than for a pattern, so a pattern's plain start is tried first.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -36,8 +41,10 @@ class Sieve:
         self._known: dict[Words, bool] = {}
 
     def offsets(self, words: Words) -> Iterator[int]:
-        likely = (pattern for start, pattern in _compiled(words) if self._contains(start))
-        return (match.start() for pattern in likely for match in pattern.finditer(self._text))
+        for start, pattern in _compiled(words):
+            if self._contains(start):
+                for match in pattern.finditer(self._text):
+                    yield match.start()
 
     def mentions(self, words: Words) -> bool:
         if words not in self._known:
@@ -46,73 +53,86 @@ class Sieve:
 
 
 def _definitions(block: Sequence[ast.AST], around: ast.stmt | None) -> Iterator[tuple[ast.stmt, ast.stmt | None]]:
-    """Each function and class, with the one that it is in."""
+    """Gives each function and class, with the one that it is in."""
     for node in block:
-        if hasattr(node, "body") or hasattr(node, "cases"):
-            if isinstance(node, Definition):
-                yield node, around
+        if isinstance(node, Definition):
+            yield node, around
+            yield from _definitions(node.body, node)
+        elif hasattr(node, "body") or hasattr(node, "cases"):
             for name in BLOCKS:
-                yield from _definitions(getattr(node, name, ()), node if isinstance(node, Definition) else around)
+                yield from _definitions(getattr(node, name, ()), around)
 
 
 def _bound_names(statement: ast.stmt) -> set[str]:
-    """Special methods are reached through their class. That torch is imported says nothing of one function."""
+    """Gives the names through which other code reaches what a statement defines."""
     if isinstance(statement, Definition):
-        return set() if statement.name.startswith("__") else {statement.name}
+        if statement.name.startswith("__"):
+            return set()  # a special method is reached through its class
+        return {statement.name}
     names = set()
     for node in ast.walk(statement):
         if isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names.add(node.id)
-    return names - {"torch"}
+    return names - {"torch"}  # that torch is imported says nothing of one function
+
+
+def _is_letter(character: str) -> bool:
+    return character != "" and f"_{character}".isidentifier()
 
 
 class Outline:
     """A file as its functions, classes and other top-level statements, and which of them name which."""
 
     def __init__(self, tree: ast.Module, text: str) -> None:
-        self._text, self._sieve = text, Sieve(text)
-        self._starts = list(accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
+        self._text = text
+        self._sieve = Sieve(text)
+        self._line_starts = list(accumulate((len(line) + 1 for line in text.split("\n")), initial=0))
         self._around = dict(_definitions(tree.body, None))
-        self._innermost: list[ast.stmt | None] = [None] * (len(self._starts) + 1)
+        self._innermost: list[ast.stmt | None] = [None] * (len(self._line_starts) + 1)
         for node in (*tree.body, *self._around):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            last = node.end_lineno or first
+            first, last = first_line(node), last_line(node)
             self._innermost[first : last + 1] = [node] * (last + 1 - first)
         self._users: dict[ast.stmt, set[ast.stmt]] = {}
         self._reached: dict[Words, set[ast.stmt]] = {}
 
     def _holding(self, offsets: Iterator[int]) -> set[ast.stmt]:
+        """Gives the definitions and top-level statements that hold these places of the text."""
         found: set[ast.stmt] = set()
         for offset in offsets:
-            node = self._innermost[bisect(self._starts, offset)]
+            node = self._innermost[bisect(self._line_starts, offset)]
             while node and node not in found:
                 found.add(node)
                 node = self._around.get(node)
         return found
 
-    def _occurrences(self, name: str) -> Iterator[int]:
-        text, at = self._text, -1
-        while (at := text.find(name, at + 1)) >= 0:
-            before, after = text[at - 1 : at], text[at + len(name) : at + len(name) + 1]
-            inside_word = (f"_{before}".isidentifier() and before) or (f"_{after}".isidentifier() and after)
-            if not inside_word and not text.endswith(("def ", "class "), 0, at):
-                yield at
+    def _uses(self, name: str) -> Iterator[int]:
+        """Gives the places where a name stands as a whole word, but for its definition."""
+        text, offset = self._text, -1
+        while (offset := text.find(name, offset + 1)) >= 0:
+            end = offset + len(name)
+            inside_word = _is_letter(text[offset - 1 : offset]) or _is_letter(text[end : end + 1])
+            if not inside_word and not text.endswith(("def ", "class "), 0, offset):
+                yield offset
 
     def users(self, node: ast.stmt) -> set[ast.stmt]:
+        """Gives the definitions and top-level statements that name what a statement defines."""
         if node not in self._users:
             if len(self._users) >= MOST_SEARCHES:
                 return set()
-            offsets = (at for name in _bound_names(node) for at in self._occurrences(name))
-            self._users[node] = self._holding(offsets) - {node}
+            found: set[ast.stmt] = set()
+            for name in _bound_names(node):
+                found |= self._holding(self._uses(name))
+            self._users[node] = found - {node}
         return self._users[node]
 
     def reaches(self, node: ast.AST, words: Words) -> bool:
+        """Tells whether a definition has one of the words, or names something that has."""
         if words not in self._reached:
             reached = latest = self._holding(self._sieve.offsets(words))
             for _ in range(FARTHEST):
-                latest = {user for each in latest for user in self.users(each)} - reached
+                latest = set().union(*map(self.users, latest)) - reached
                 reached = reached | latest
             self._reached[words] = reached
         return node in self._reached[words]

@@ -1,19 +1,20 @@
 """One file's code, and the way back from a node to its place in the file."""
 
 import ast
-import io
-import tokenize
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.util import decode_source
+from typing import NamedTuple
 
 from envdoctor.model.facts import Location
 
 LONGEST_QUOTE = 200
+LONGEST_PHRASE = 60
 
 
 class Unreadable(Exception):
-    """The message says why a file is skipped."""
+    """A file cannot be read. The message says why."""
 
 
 def parse(text: str) -> ast.Module:
@@ -22,7 +23,8 @@ def parse(text: str) -> ast.Module:
         try:
             return ast.parse(text)
         except SyntaxError as error:
-            raise Unreadable(f"line {error.lineno}: {error.msg}" if error.lineno else error.msg) from None
+            where = f"line {error.lineno}: " if error.lineno else ""
+            raise Unreadable(where + error.msg) from None
         except ValueError as error:
             raise Unreadable(str(error)) from None
         except (RecursionError, MemoryError):
@@ -30,26 +32,49 @@ def parse(text: str) -> ast.Module:
 
 
 def decode(data: bytes) -> str:
-    """As Python reads source, with its byte order mark, coding line and any line ending."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise Unreadable("it is UTF-16, which Python cannot run: save it as UTF-8")
+    """Turns a file into text as Python does, by its byte order mark or coding line."""
     try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-        return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        return decode_source(data)
     except (SyntaxError, UnicodeError, LookupError):
         raise Unreadable("it is not UTF-8, nor in an encoding that it declares") from None
 
 
-@dataclass
+def shortened(code: str, longest: int) -> str:
+    if len(code) <= longest:
+        return code
+    return code[: longest - 3] + "..."
+
+
+class Origin(NamedTuple):
+    """A line as the user sees it: its cell if it is in a notebook, its number there, and its text as written."""
+
+    cell: int | None
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"cell {self.cell}, line {self.line}" if self.cell else f"line {self.line}"
+
+
+class Span(NamedTuple):
+    """Where a node starts and ends. Lines count from 1, and columns count characters from 0."""
+
+    first: int
+    start: int
+    last: int
+    end: int
+
+
+@dataclass(eq=False)
 class Source:
-    """`text` is Python. For a notebook, `origins` gives each of its lines' cell, number there, and text as written.
+    """The code of one file. `text` is Python, and for a notebook `origins` says where each line of it came from.
 
     `problems` say which parts were skipped.
     """
 
     path: str
     text: str
-    origins: list[tuple[int, int, str]] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     @cached_property
@@ -60,39 +85,48 @@ class Source:
     def tree(self) -> ast.Module:
         return parse(self.text)
 
-    def written(self, line: int) -> str:
-        return self.origins[line - 1][2] if self.origins else self.lines[line - 1]
+    def origin(self, line: int) -> Origin:
+        if self.origins:
+            return self.origins[line - 1]
+        return Origin(None, line, self.lines[line - 1])
 
-    def column(self, line: int, offset: int) -> int:
-        """The parser counts bytes, and editors count characters."""
+    def written(self, line: int) -> str:
+        return self.origin(line).text
+
+    def is_magic(self, line: int) -> bool:
+        """Tells whether a line of a notebook is written in IPython's own syntax."""
+        return self.written(line) != self.lines[line - 1]
+
+    def _column(self, line: int, offset: int) -> int:
+        # The parser counts bytes, and editors count characters.
         return len(self.lines[line - 1].encode()[:offset].decode(errors="ignore"))
 
-    def span(self, node: ast.AST) -> tuple[int, int, int, int]:
-        """The first line, the column there, the last line, and the column after it. Lines count from 1."""
-        first, start, last, end = (
-            getattr(node, name) for name in ("lineno", "col_offset", "end_lineno", "end_col_offset")
-        )
-        return first, self.column(first, start), last, self.column(last, end)
+    def span(self, node: ast.AST) -> Span:
+        position = vars(node)
+        first, last = position["lineno"], position["end_lineno"]
+        start = self._column(first, position["col_offset"])
+        end = self._column(last, position["end_col_offset"])
+        return Span(first, start, last, end)
 
     def code(self, node: ast.AST) -> str:
-        first, start, last, end = self.span(node)
-        lines = self.lines[first - 1 : last]
-        lines[-1] = lines[-1][:end]
-        return "\n".join(lines)[start:]
+        span = self.span(node)
+        lines = self.lines[span.first - 1 : span.last]
+        lines[-1] = lines[-1][: span.end]
+        return "\n".join(lines)[span.start :]
 
     def quote(self, node: ast.AST) -> str:
-        """On one line, for a sentence."""
+        """Gives a node's code on one line, for a sentence."""
         code = " ".join(self.code(node).split())
-        return f"`{code if len(code) <= 60 else code[:57] + '...'}`"
+        return f"`{shortened(code, LONGEST_PHRASE)}`"
 
     def location(self, node: ast.AST) -> Location:
-        line, column, _, _ = self.span(node)
-        cell, number, text = self.origins[line - 1] if self.origins else (None, line, self.lines[line - 1])
-        column = column if text == self.lines[line - 1] else len(text) - len(text.lstrip())
-        text = text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + "..."
-        return Location(self.path, number, column + 1, cell, text)
+        span = self.span(node)
+        cell, line, text = self.origin(span.first)
+        column = span.start
+        if self.is_magic(span.first):
+            column = len(text) - len(text.lstrip())
+        return Location(self.path, line, column + 1, cell, shortened(text, LONGEST_QUOTE))
 
     def place(self, node: ast.AST) -> str:
-        """For a sentence about another line of the same file."""
-        location = self.location(node)
-        return f"cell {location.cell}, line {location.line}" if location.cell else f"line {location.line}"
+        """Names a node's line, for a sentence about another line of the same file."""
+        return str(self.origin(self.span(node).first))

@@ -21,12 +21,21 @@ class Sample(NamedTuple):
     without_edit: set[int]
 
 
+def _sample(name, rule, marked_text):
+    due, without_edit = set(), set()
+    for number, line in enumerate(marked_text.split("\n"), 1):
+        if mark := MARK.search(line):
+            other_rule, case, no_edit = mark.groups()
+            due.add((other_rule or rule, case, number))
+            if no_edit:
+                without_edit.add(number)
+    return Sample(name, MARK.sub("", marked_text), due, without_edit)
+
+
 def _samples(path):
     start, *parts = re.split(r"^=== (.*)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
     for title, body in zip(parts[::2], parts[1::2], strict=True):
-        marks = {at: mark for at, line in enumerate((start + body).split("\n"), 1) if (mark := MARK.search(line))}
-        due = {(mark[1] or path.stem, mark[2], at) for at, mark in marks.items()}
-        yield Sample(f"{path.stem}: {title}", MARK.sub("", start + body), due, {at for at in marks if marks[at][3]})
+        yield _sample(f"{path.stem}: {title}", path.stem, start + body)
 
 
 SAMPLES = [sample for path in sorted(Path(__file__).parent.glob("programs/*.txt")) for sample in _samples(path)]
@@ -37,7 +46,7 @@ def mistakes(text, checks=None):
 
 
 def found(text, checks=None):
-    return {(each.rule, each.case, each.at.node.lineno) for each in mistakes(text, checks)}
+    return {(mistake.rule, mistake.case, mistake.at.node.lineno) for mistake in mistakes(text, checks)}
 
 
 def patched(text, patches):

@@ -1,6 +1,7 @@
 """What scan assumes of torch, and what its edits do, tried on the real CUDA build under the simulated driver."""
 
 import subprocess
+from typing import NamedTuple
 
 import pytest
 
@@ -99,17 +100,29 @@ print(end=torch.cuda.get_device_name(0)[:0])
 """
 
 
-@pytest.mark.parametrize(
-    ("scenario", "programs", "expected"),
-    [
-        (
-            "a100 gpu_count=2",
-            [TRAINING.format("Adagrad"), TRAINING.format("Adam"), WORKERS, LATE, WAIT],
-            "raised ran  ran ran  raised ran  2 1  True False",
-        ),
-        ("no-driver", [FALLBACK], "raised ran"),
+class Trial(NamedTuple):
+    program: str
+    before: str
+    after: str
+
+
+TRIALS = {
+    "a100 gpu_count=2": [
+        Trial(TRAINING.format("Adagrad"), before="raised", after="ran"),
+        Trial(TRAINING.format("Adam"), before="ran", after="ran"),
+        Trial(WORKERS, before="raised", after="ran"),
+        Trial(LATE, before="2", after="1"),
+        Trial(WAIT, before="True", after="False"),
     ],
-)
-def test_the_programs_go_wrong_and_the_edits_mend_them(cuda_python, scenario, programs, expected):
-    pairs = [(START + each, patched(START + each, mistakes(START + each)[0].patches)) for each in programs]
-    assert outcomes(cuda_python, scenario, [text for pair in pairs for text in pair]) == expected.split()
+    "no-driver": [Trial(FALLBACK, before="raised", after="ran")],
+}
+
+
+@pytest.mark.parametrize("scenario", TRIALS)
+def test_the_programs_go_wrong_and_the_edits_mend_them(cuda_python, scenario):
+    programs, expected = [], []
+    for trial in TRIALS[scenario]:
+        text = START + trial.program
+        programs += [text, patched(text, mistakes(text)[0].patches)]
+        expected += [trial.before, trial.after]
+    assert outcomes(cuda_python, scenario, programs) == expected

@@ -5,11 +5,14 @@ import re
 import shlex
 import subprocess
 import sys
+from typing import NamedTuple
 
 import jsonschema
 import pytest
 
 from tests import lab
+
+pytestmark = pytest.mark.slow
 
 ERROR = 'import torch\ndevice = "cuda" if torch.cuda.is_available() else "cpu"\ntorch.cuda.synchronize()\n'
 WARNING = 'import os\nos.environ["CUDA_LAUNCH_BLOCKING"] = "1"\n'
@@ -31,17 +34,24 @@ def test_it_gives_the_place_the_line_the_reason_and_the_change(scan):
     assert "\nif torch.cuda.is_available():\n    torch.cuda.synchronize()\n" in done.stdout
 
 
-@pytest.mark.parametrize(
-    ("text", "flags", "status", "said"),
-    [
-        ("x = 1\n", [], 0, "1 file, 1 line"),
-        (WARNING, [], 0, "1 warning"),
-        (WARNING, ["--strict"], 1, "1 warning"),
-        (ERROR, ["--ignore", "unguarded-cuda"], 0, "No GPU mistake"),
-        (ERROR.rstrip() + "  # envdoctor: ignore\n", [], 0, "1 finding, by comments"),
-        ("def broken(:\n", [], 0, "train.py: line 1: "),
-    ],
-)
+class Ending(NamedTuple):
+    text: str
+    flags: list[str]
+    status: int
+    said: str
+
+
+ENDINGS = [
+    Ending(text="x = 1\n", flags=[], status=0, said="1 file, 1 line"),
+    Ending(text=WARNING, flags=[], status=0, said="1 warning"),
+    Ending(text=WARNING, flags=["--strict"], status=1, said="1 warning"),
+    Ending(text=ERROR, flags=["--ignore", "unguarded-cuda"], status=0, said="No GPU mistake"),
+    Ending(text=ERROR.rstrip() + "  # envdoctor: ignore\n", flags=[], status=0, said="1 finding, by comments"),
+    Ending(text="def broken(:\n", flags=[], status=0, said="train.py: line 1: "),
+]
+
+
+@pytest.mark.parametrize(Ending._fields, ENDINGS)
 def test_exit_status(scan, text, flags, status, said):
     done = scan(text, *flags)
     assert (done.returncode, done.stderr) == (status, "")
@@ -91,7 +101,7 @@ def test_code_stays_text(scan, form):
 
 def test_it_runs_nothing_and_needs_no_torch(tmp_path):
     (tmp_path / "train.py").write_text("open('ran', 'w')\n" + ERROR)
-    code = "import sys; from envdoctor import scan; assert scan.survey(['.'])[1]; assert 'torch' not in sys.modules"
+    code = "import sys; from envdoctor.sources import scan; assert scan.survey(['.'])[1] and 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert not (tmp_path / "ran").exists()
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given
@@ -31,11 +32,11 @@ def write(files):
 
 
 def places(*paths):
-    return [each.location.path.replace(os.sep, "/") for each in scan.survey(paths)[1]]
+    return [seen.location.path.replace(os.sep, "/") for seen in scan.survey(paths)[1]]
 
 
 def skipped(*paths):
-    return {each.path: each.reason for each in scan.survey(paths)[0].skipped}
+    return {file.path: file.reason for file in scan.survey(paths)[0].skipped}
 
 
 def test_gitignore_is_read_as_git_reads_it():
@@ -63,17 +64,23 @@ def test_a_missing_path_is_named():
         scan.survey(["gone.py"])
 
 
-@pytest.mark.parametrize(
-    ("data", "line", "column"),
-    [
-        (b"\xef\xbb\xbf" + FAULT.encode(), 2, 1),
-        (FAULT.replace("\n", "\r\n").encode(), 2, 1),
-        (FAULT.replace("\n", "\r").encode(), 2, 1),
-        (("# coding: gbk\n# 训练\n" + FAULT).encode("gbk"), 4, 1),
-        (("# coding: latin-1\n" + FAULT.replace("\nos", "\né = 'é'; os")).encode("latin-1"), 3, 10),
-        (("\f\n'\u2028'\n" + FAULT).encode(), 4, 1),
-    ],
-)
+class Encoded(NamedTuple):
+    data: bytes
+    line: int
+    column: int
+
+
+ENCODED = [
+    Encoded(data=b"\xef\xbb\xbf" + FAULT.encode(), line=2, column=1),
+    Encoded(data=FAULT.replace("\n", "\r\n").encode(), line=2, column=1),
+    Encoded(data=FAULT.replace("\n", "\r").encode(), line=2, column=1),
+    Encoded(data=("# coding: gbk\n# 训练\n" + FAULT).encode("gbk"), line=4, column=1),
+    Encoded(data=("# coding: latin-1\n" + FAULT.replace("\nos", "\né = 'é'; os")).encode("latin-1"), line=3, column=10),
+    Encoded(data=("\f\n'\u2028'\n" + FAULT).encode(), line=4, column=1),
+]
+
+
+@pytest.mark.parametrize(Encoded._fields, ENCODED)
 def test_encodings_and_line_ends_keep_the_place(data, line, column):
     write({"a.py": data})
     (only,) = scan.survey(["a.py"])[1]
@@ -81,25 +88,32 @@ def test_encodings_and_line_ends_keep_the_place(data, line, column):
     assert only.location.text[column - 1 :] == FAULT.splitlines()[1]
 
 
-@pytest.mark.parametrize(
-    ("name", "data", "reason"),
-    [
-        ("a.py", "x = 1\ndef broken(:\n", "line 2: "),
-        ("a.py", "print 'old'\n", "line 1: Missing parentheses"),
-        ("a.py", b"x = 1\0\n", "null bytes"),
-        ("a.py", FAULT.encode("utf-16"), "UTF-16"),
-        ("a.py", b"\n\n# caf\xe9\n", "not UTF-8"),
-        ("a.py", b"# coding: hex\n", "not UTF-8"),
-        ("a.py", "#" * 5_000_001, "over 5 MB"),
-        ("a.py", FAULT + "x = " + "(" * 5000 + ")" * 5000, "nested"),
-        ("a.py", FAULT + "x = " + "x + " * 2000 + "x", "nested too deeply"),
-        ("a.ipynb", "<<<<<<< HEAD", "not a notebook"),
-        ("a.ipynb", '{"worksheets": []}', "not a notebook of format 4"),
-        ("a.ipynb", '{"cells": [{"outputs": ' + "[" * 100_000, "not a notebook"),
-        ("a.ipynb", '{"cells": [], "metadata": {"language_info": {"name": "R"}}}', "its language is r"),
-    ],
-    ids=lambda each: each[:12] if isinstance(each, str) else "",
-)
+class BadFile(NamedTuple):
+    name: str
+    data: str | bytes
+    reason: str
+
+
+BAD_FILES = [
+    BadFile(name="a.py", data="x = 1\ndef broken(:\n", reason="line 2: "),
+    BadFile(name="a.py", data="print 'old'\n", reason="line 1: Missing parentheses"),
+    BadFile(name="a.py", data=b"x = 1\0\n", reason="null bytes"),
+    BadFile(name="a.py", data=FAULT.encode("utf-16"), reason="not UTF-8"),
+    BadFile(name="a.py", data=b"\n\n# caf\xe9\n", reason="not UTF-8"),
+    BadFile(name="a.py", data=b"# coding: hex\n", reason="not UTF-8"),
+    BadFile(name="a.py", data="#" * 5_000_001, reason="over 5 MB"),
+    BadFile(name="a.py", data=FAULT + "x = " + "(" * 5000 + ")" * 5000, reason="nested"),
+    BadFile(name="a.py", data=FAULT + "x = " + "x + " * 2000 + "x", reason="nested too deeply"),
+    BadFile(name="a.ipynb", data="<<<<<<< HEAD", reason="not a notebook"),
+    BadFile(name="a.ipynb", data='{"worksheets": []}', reason="not a notebook of format 4"),
+    BadFile(name="a.ipynb", data='{"cells": [{"outputs": ' + "[" * 100_000, reason="not a notebook"),
+    BadFile(
+        name="a.ipynb", data='{"cells": [], "metadata": {"language_info": {"name": "R"}}}', reason="its language is r"
+    ),
+]
+
+
+@pytest.mark.parametrize(BadFile._fields, BAD_FILES, ids=[row.reason for row in BAD_FILES])
 def test_a_bad_file_is_named_and_the_rest_is_read(name, data, reason):
     write({name: data, "b.py": FAULT})
     assert reason in skipped(".")[name]
@@ -149,6 +163,7 @@ def nested(header, depth):
     return "".join(" " * at + header.format(at) + "\n" for at in range(depth)) + " " * depth + "x.cuda()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "code",
     [
@@ -170,7 +185,7 @@ def test_code_that_would_take_for_ever_to_follow_does_not(code):
     write({"a.py": FAULT + "import torch\nif torch.cuda.is_available(): torch.ones(1).cuda()\n" + code})
     read, observations = scan.survey(["a.py"])
     assert read.skipped == []
-    assert "launch-blocking" in [each.rule for each in observations]
+    assert "launch-blocking" in [seen.rule for seen in observations]
 
 
 def test_among_many_files_only_those_that_can_matter_are_parsed():
@@ -179,6 +194,7 @@ def test_among_many_files_only_those_that_can_matter_are_parsed():
     assert list(skipped("7.py", ".")) == ["7.py", "matters.py"]
 
 
+@pytest.mark.slow
 def test_what_is_left_undone_in_a_huge_file_is_said():
     write({"long.py": FAULT + "x = 1\n" * 30_000, "many.py": FAULT * 600})
     assert skipped(".") == {
@@ -206,7 +222,7 @@ def test_programs_that_are_mixed_up_are_followed_without_a_fault(sample, inserti
 
 
 def notebook(*cells, **others):
-    made = [{"cell_type": "code", "source": each.splitlines(keepends=True), "outputs": []} for each in cells]
+    made = [{"cell_type": "code", "source": cell.splitlines(keepends=True), "outputs": []} for cell in cells]
     return json.dumps({"cells": [{"cell_type": "markdown", "source": "x.cuda()"}, *made], "nbformat": 4, **others})
 
 
@@ -222,7 +238,7 @@ def test_a_notebook_is_one_program_with_magics():
     ]
     write({"a.ipynb": notebook(*cells)})
     read, (late, timing) = scan.survey(["a.ipynb"])
-    assert [each.reason for each in read.skipped] == ["cell 6, line 1: invalid syntax"]
+    assert [part.reason for part in read.skipped] == ["cell 6, line 1: invalid syntax"]
     assert (late.location.cell, late.location.line, late.location.text) == (5, 1, cells[3])
     assert late.values == {"start": "cell 4, line 5"}
     assert late.change == [cells[3], "%time x = torch.ones(4, 4).cuda()", f"# {cells[3]}"]
@@ -234,20 +250,25 @@ def test_a_variable_for_a_shell_command_of_a_notebook_is_not_late():
     assert places("a.ipynb") == []
 
 
-@pytest.mark.parametrize(
-    ("code", "silenced"),
-    [
-        ("{set}  # envdoctor: ignore", True),
-        ("{set}  # noqa  #envdoctor:ignore[unguarded-cuda, launch-blocking] while debugging", True),
-        ("# envdoctor: ignore[launch-blocking]\n{set}", True),
-        ('os.environ[\n"CUDA_LAUNCH_BLOCKING"\n] = "1"  # envdoctor: ignore', True),
-        ("{set}\n\n# envdoctor: ignore-file[launch-blocking]", True),
-        ("{set}  # envdoctor: ignore[unguarded-cuda]", False),
-        ("x = 1  # envdoctor: ignore\n{set}", False),
-        ("{set}; x = '# envdoctor: ignore'", False),
-        ("{set}  # envdoctor: ignored", False),
-    ],
-)
+class Comment(NamedTuple):
+    code: str
+    silenced: bool
+
+
+COMMENTS = [
+    Comment(code="{set}  # envdoctor: ignore", silenced=True),
+    Comment(code="{set}  # noqa  #envdoctor:ignore[unguarded-cuda, launch-blocking] while debugging", silenced=True),
+    Comment(code="# envdoctor: ignore[launch-blocking]\n{set}", silenced=True),
+    Comment(code='os.environ[\n"CUDA_LAUNCH_BLOCKING"\n] = "1"  # envdoctor: ignore', silenced=True),
+    Comment(code="{set}\n\n# envdoctor: ignore-file[launch-blocking]", silenced=True),
+    Comment(code="{set}  # envdoctor: ignore[unguarded-cuda]", silenced=False),
+    Comment(code="x = 1  # envdoctor: ignore\n{set}", silenced=False),
+    Comment(code="{set}; x = '# envdoctor: ignore'", silenced=False),
+    Comment(code="{set}  # envdoctor: ignored", silenced=False),
+]
+
+
+@pytest.mark.parametrize(Comment._fields, COMMENTS)
 def test_a_comment_silences_a_finding(code, silenced):
     write({"a.py": "import os\n" + code.format(set=FAULT.splitlines()[1]) + "\n"})
     read, observations = scan.survey(["a.py"])
@@ -256,5 +277,5 @@ def test_a_comment_silences_a_finding(code, silenced):
 
 def test_observe_reads_one_file_and_never_raises(tmp_path):
     write({"a.py": FAULT})
-    assert [each.rule for each in scan.observe(tmp_path / "a.py")] == ["launch-blocking"]
+    assert [seen.rule for seen in scan.observe(tmp_path / "a.py")] == ["launch-blocking"]
     assert scan.observe(tmp_path / "gone.py") == scan.observe(tmp_path) == []

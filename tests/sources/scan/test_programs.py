@@ -1,4 +1,4 @@
-"""Each rule on programs that have its mistake, written in many ways, and on sound ones that look alike."""
+"""Each check on programs that have its mistake, written in many ways, and on sound ones that look alike."""
 
 import ast
 import builtins
@@ -11,13 +11,18 @@ from envdoctor.knowledge import rulebook
 from envdoctor.model.facts import Facts, Observation, Scan
 from envdoctor.sources.scan.checks import CHECKS
 from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.syntax import nodes_in, stored_names
 from tests.sources.scan.samples import SAMPLES, found, mistakes, patched
 
-FAULTY = [each for each in SAMPLES if each.due]
+FAULTY = [sample for sample in SAMPLES if sample.due]
 
 
 def over(samples):
-    return pytest.mark.parametrize("sample", samples, ids=[each.name for each in samples])
+    return pytest.mark.parametrize("sample", samples, ids=[sample.name for sample in samples])
+
+
+def cases(text):
+    return Counter((mistake.rule, mistake.case) for mistake in mistakes(text))
 
 
 @over(SAMPLES)
@@ -32,52 +37,60 @@ def test_the_sieve_loses_nothing(sample):
 
 @over(FAULTY)
 def test_the_edit_is_valid_code_that_removes_the_finding_and_adds_no_alarm(sample):
-    before = Counter((each.rule, each.case) for each in mistakes(sample.text))
+    before = cases(sample.text)
     for mistake in mistakes(sample.text):
         assert bool(mistake.patches) == (mistake.at.node.lineno not in sample.without_edit)
         if mistake.patches:
             text = patched(sample.text, mistake.patches)
             compile(text, "train.py", "exec")
-            after = Counter((each.rule, each.case) for each in mistakes(text))
+            after = cases(text)
             assert after[mistake.rule, mistake.case] < before[mistake.rule, mistake.case], text
             assert set(after - before) <= {("captured-output", "unfiltered")}, text
 
 
+def _fixed_names(node):
+    """Gives the names in a node that mean something outside the program's own variables."""
+    match node:
+        case ast.keyword(arg=name) | ast.arg(arg=name) | ast.Attribute(attr=name):
+            return [name]
+        case ast.alias():
+            return [node.asname or node.name]
+        case ast.Global() | ast.Nonlocal():
+            return node.names
+    return []
+
+
 def renamed(text):
-    """The same program, with its variables called v0, v1 and so on. Those that are also keywords of calls stay."""
+    """Gives the same program, with its variables called v0, v1 and so on."""
     tree = ast.parse(text)
-    nodes = list(ast.walk(tree))
-    kept = {each.arg for each in nodes if isinstance(each, ast.keyword)} | set(vars(builtins))
-    kept |= {each.attr for each in nodes if isinstance(each, ast.Attribute)}
-    kept |= {each.asname or each.name for each in nodes if isinstance(each, ast.alias)}
-    kept |= {name for each in nodes if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
-    kept |= {each.arg for each in nodes if isinstance(each, ast.arg)}
-    own = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)} - kept
+    own = stored_names(tree) - set(vars(builtins))
+    for node in ast.walk(tree):
+        own.difference_update(_fixed_names(node))
     names = {name: f"v{number}" for number, name in enumerate(sorted(own))}
-    for each in nodes:
-        if isinstance(each, ast.Name):
-            each.id = names.get(each.id, each.id)
+    for variable in nodes_in(tree, ast.Name):
+        variable.id = names.get(variable.id, variable.id)
     return ast.unparse(tree) + "\n"
 
 
 @over(SAMPLES)
 def test_names_and_layout_do_not_matter(sample):
-    assert sorted(each[:2] for each in found(renamed(sample.text))) == sorted(each[:2] for each in sample.due)
+    assert cases(renamed(sample.text)) == Counter((rule, case) for rule, case, _ in sample.due)
 
 
 def test_every_case_that_scan_reports_is_reached_and_reads_whole():
     book = rulebook.builtin()
-    observations = [
-        Observation(each.rule, each.case, Source(sample.name, sample.text).location(each.at.node), each.values)
-        for sample in FAULTY
-        for each in mistakes(sample.text)
-    ]
+    observations = []
+    for sample in FAULTY:
+        for mistake in mistakes(sample.text):
+            location = Source(sample.name, sample.text).location(mistake.at.node)
+            observations.append(Observation(mistake.rule, mistake.case, location, mistake.described()))
     report = diagnose(Facts(observations=observations, scan=Scan(1, 1)), book)
     assert len(report.findings) == len(observations)
-    assert [each for each in report.findings if "unknown" in each.title + each.evidence[0] or not each.fixes] == []
+    for finding in report.findings:
+        assert finding.fixes and "unknown" not in finding.title + finding.evidence[0], finding
 
-    cases = {
-        (rule.id, case.name) for rule in book.rules.values() if book.families[rule.id] == "code" for case in rule.case
-    }
+    reached = {(seen.rule, seen.case) for seen in observations}
     only_at_run_time = {"measured", "forked", "raised", "kept", "unchanged", None}
-    assert {name for _, name in cases - {(each.rule, each.case) for each in observations}} <= only_at_run_time
+    for rule in book.rules.values():
+        if book.families[rule.id] == "code":
+            assert {case.name for case in rule.case if (rule.id, case.name) not in reached} <= only_at_run_time

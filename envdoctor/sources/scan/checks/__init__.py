@@ -1,28 +1,40 @@
-"""The rules. Each reads a trace, and is tried only on code that has the words without which it cannot hold."""
+"""The checks. Each reads a trace, and is tried only on code that has the words without which it cannot hold."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from envdoctor.knowledge.switches import SWITCHES
-from envdoctor.sources.scan.checks import devices, forks, optimizers, output, timing, transfers, variables, words
-from envdoctor.sources.scan.checks.base import Mistake, Rule
+from envdoctor.sources.scan.checks import (
+    fallbacks,
+    forks,
+    optimizers,
+    output,
+    timing,
+    transfers,
+    variables,
+    waits,
+    words,
+)
+from envdoctor.sources.scan.checks.mistake import Mistake
+from envdoctor.sources.scan.model.events import Trace
 from envdoctor.sources.scan.sieve import Words
 
 __all__ = ["CHECKS", "Check", "Mistake"]
 
 
 class Check(NamedTuple):
-    """The code must match one pattern of each group of `words`."""
+    """A function that finds mistakes. The code must match one pattern of each group of `words`."""
 
-    rule: Rule
+    find: Callable[[Trace], Iterator[Mistake]]
     words: tuple[Words, ...]
     with_gpu: bool = True
 
 
 CHECKS = [
     Check(forks.fork_after_cuda, (words.WORKER, words.USES_CUDA, words.FORK)),
-    Check(devices.unguarded_cuda, (words.USES_CUDA, words.FALLBACK), with_gpu=False),
+    Check(fallbacks.unguarded_cuda, (words.USES_CUDA, words.FALLBACK), with_gpu=False),
     Check(optimizers.optimizer_before_move, (words.MOVE, words.PARAMETERS, words.OPTIMIZER)),
-    Check(devices.wrong_device_sync, (words.WAIT, words.USES_CUDA, words.INDEX)),
+    Check(waits.wrong_device_sync, (words.WAIT, words.USES_CUDA, words.INDEX)),
     Check(variables.late_visible_devices, (("CUDA_VISIBLE_DEVICES",), words.ENVIRONMENT)),
     Check(transfers.repeated_transfer, (words.UPLOAD, (*words.GPU, *words.TRAINING), words.HOST_DATA, words.LOOP)),
     Check(timing.unsynced_timing, (words.CLOCK, words.GPU)),

@@ -1,51 +1,40 @@
-"""fork-after-cuda"""
+"""The check for fork-after-cuda: a forked process that uses CUDA, which its parent has started."""
 
-import ast
+from collections.abc import Iterator
 
-from envdoctor.sources.scan import edits
-from envdoctor.sources.scan.checks.base import Mistake, Mistakes, Names
-from envdoctor.sources.scan.checks.variables import cuda_start
-from envdoctor.sources.scan.model.events import Child, Cuda, Trace, Work
-from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.checks.mistake import Mistake
+from envdoctor.sources.scan.edits import forks as edits
+from envdoctor.sources.scan.model.events import Child, Cuda, Site, Trace, Work
 
 
-def _without_fork(trace: Trace, source: Source, child: Child) -> list[edits.Patch]:
-    """A spawned process imports the script again, which works only if that starts its work under a main guard."""
-    call, names = child.origin.node, Names(trace, child.origin.frames[-1], child.origin.tick)
-    if not isinstance(call, ast.Call):
-        return []
-    if child.loader:
-        needs_workers = {"persistent_workers", "prefetch_factor", "multiprocessing_context"}
-        can_spawn = child.origin.under_main and not any(isinstance(each, ast.Lambda) for each in ast.walk(call))
-        if not can_spawn and not needs_workers & {each.arg for each in call.keywords}:
-            return edits.with_argument(source, call, "num_workers", "0", position=5)
-        return edits.with_argument(source, call, "multiprocessing_context", '"spawn"') if can_spawn else []
-    context = names.library("multiprocessing.get_context") or names.library("torch.multiprocessing.get_context")
-    made = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
-    if not child.origin.under_main:
-        return []
-    if made == "start_processes":
-        return edits.with_argument(source, call, "start_method", '"spawn"')
-    spawning = f'{context or "multiprocessing.get_context"}("spawn")'
-    if made in ("Process", "Pool"):
-        patches = edits.replace(source, call.func, f"{spawning}.{made}")
-    else:
-        patches = edits.with_argument(source, call, "mp_context", spawning) if made == "ProcessPoolExecutor" else []
-    return patches if context else edits.with_import(source, "multiprocessing", patches)
+def _first_use(child: Child) -> Site | None:
+    """Finds where a process uses CUDA in a run with no options, with no handler around."""
+    inherited = len(child.at.guards)
+    for event in child.events:
+        uses_cuda = isinstance(event, Work) or (isinstance(event, Cuda) and event.required)
+        by_default = all(guard.by_default for guard in event.at.guards[inherited:])
+        if uses_cuda and by_default and not event.at.caught:
+            return event.at
+    return None
 
 
-def fork_after_cuda(trace: Trace, source: Source) -> Mistakes:
+def _is_forked(trace: Trace, child: Child) -> bool:
+    if child.method != "fork":
+        return False
+    if trace.begins == 0:
+        return True
+    # In a function that nothing calls, the caller may have chosen how processes start. For a loader, few do.
+    return child.loader and "set_start_method" not in child.at.source.text
+
+
+def fork_after_cuda(trace: Trace) -> Iterator[Mistake]:
+    """Finds the processes, pools and loaders whose use of CUDA raises."""
     for child in trace.own(Child):
-        uses = (
-            each.at for each in child.events if isinstance(each, Work) or (isinstance(each, Cuda) and each.required)
-        )
-        inherited = len(child.at.guards)
-        likely = (at for at in uses if all(each.likelihood in ("default", "routine") for each in at.guards[inherited:]))
-        use = next((at for at in likely if not at.caught), None)
-        # In a function that nothing here calls, the caller may have chosen how processes start.
-        known = not trace.begins or (child.loader and "set_start_method" not in source.text)
-        if child.method == "fork" and use and known and (start := cuda_start(trace, child.at)):
-            values = {"start": source.place(start.node), "use": source.place(use.node)}
-            patches = _without_fork(trace, source, child)
+        if not _is_forked(trace, child):
+            continue
+        use, start = _first_use(child), trace.cuda_start(child.at)
+        if use and start:
             case = "in-workers" if child.loader else "in-code"
-            yield Mistake("fork-after-cuda", case, child.origin.frames[-1], values, patches)
+            places = {"start": start.at.frame, "use": use.frame}
+            patches = edits.without_fork(trace, child.origin.source, child)
+            yield Mistake("fork-after-cuda", case, child.origin.frame, places=places, patches=patches)

@@ -1,83 +1,96 @@
-"""unsynced-timing"""
+"""The check for unsynced-timing: a clock is read before and after GPU work, and nothing waits for the work."""
 
-import ast
 import math
 from bisect import bisect
+from collections.abc import Iterator
 
-from envdoctor.sources.scan import edits
-from envdoctor.sources.scan.checks.base import Mistake, Mistakes, Names, falls_back
+from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.checks.variables import is_on
+from envdoctor.sources.scan.edits import timing as edits
+from envdoctor.sources.scan.edits.patches import together
 from envdoctor.sources.scan.model.events import Aim, Backward, Elapsed, Event, Move, Setting, Site, Trace, Wait, Work
-from envdoctor.sources.scan.model.values import Device
-from envdoctor.sources.scan.source import Source
 
 MANY_STEPS = 1000
 
 
 def _waits(event: Event) -> bool:
-    """An ordinary upload waits for the work that was queued before it."""
-    return isinstance(event, Wait) or (isinstance(event, Move) and event.blocking and event.source != event.target)
+    if isinstance(event, Move):
+        # An ordinary upload waits for the work that was queued before it.
+        return event.blocking and event.source != event.target
+    return isinstance(event, Wait)
 
 
-def _unawaited(elapsed: Elapsed, between: list[Event]) -> Work | None:
-    """The work that is timed, if nothing waits for any of it.
+def _timed_work(events: list[Event], end: Site) -> Work | None:
+    """Finds the first work that is worth timing: heavy, or in a loop within the timed stretch."""
+    for event in events:
+        in_inner_loop = len(event.at.loops) > len(end.loops)
+        if isinstance(event, Work) and (event.heavy or in_inner_loop) and event.at.goes_with(end):
+            return event
+    return None
+
+
+def _is_awaited(work: Work, events: list[Event], end: Site) -> bool:
+    """Tells whether anything waits for the work.
 
     With one wait in each round of a loop, the clock misses only the last round, which is no mistake worth a word.
     """
-    outside = len(elapsed.end.loops)
-    works = [each for each in between if isinstance(each, Work) and each.at.goes_with(elapsed.end)]
-    work = next((each for each in works if each.heavy or len(each.at.loops) > outside), None)
-    if work is None:
-        return None
-    loops = set(work.at.loops[outside:])
-    waits = (each.at for each in between if _waits(each))
-    return None if any(at.tick > work.at.tick or loops.intersection(at.loops) for at in waits) else work
+    inner_loops = set(work.at.loops[len(end.loops) :])
+    for event in filter(_waits, events):
+        if event.at.tick > work.at.tick or inner_loops.intersection(event.at.loops):
+            return True
+    return False
 
 
-def _wait_before(trace: Trace, source: Source, at: Site, device: Device) -> list[edits.Patch]:
-    names = Names(trace, at.frames[-1], at.tick)
-    synchronize, available = (names.library(f"torch.cuda.{name}") for name in ("synchronize", "is_available"))
-    name = names.device(device)
-    argument = name or ("" if device.index == 0 else names.device_or_literal(device))
-    if not synchronize or not available or argument is None:
-        return []
-    if isinstance(at.node, ast.Call) and at.node.args:  # timeit, which is given a function
-        timed = at.node.args[0]
-        body = source.code(timed.body) if isinstance(timed, ast.Lambda) else f"{source.code(timed)}()"
-        wait = f"{available}() and " * falls_back(source) + f"{synchronize}({argument})"
-        return edits.replace(source, timed, f"lambda: ({body}, {wait})")
-    lines = [f"{synchronize}({argument})"]
-    if falls_back(source):
-        value = names.values.get(name or "")
-        test = f'{name}.type == "cuda"' if isinstance(value, Device) and not value.text else f"{available}()"
-        lines = [f"if {test}:", f"    {lines[0]}"]
-    return edits.insert_before(source, at.statement, lines)
+def _times_launches_on_purpose(trace: Trace, elapsed: Elapsed, next_event: Event) -> bool:
+    """Tells whether the code goes on to wait for the GPU, and then times the whole as well."""
+    if not isinstance(next_event, Aim):
+        return False
+    for other in trace.own(Elapsed):
+        if other.start in (elapsed.start, elapsed.end) and other.end.tick > next_event.at.tick:
+            return True
+    return False
 
 
-def unsynced_timing(trace: Trace, source: Source) -> Mistakes:
-    readings = list(trace.own(Elapsed))
-    if not readings or any(each.variable == "CUDA_LAUNCH_BLOCKING" and is_on(each) for each in trace.all(Setting)):
+def _is_busy(earlier_events: list[Event]) -> bool:
+    """Tells whether heavy work may still be running after these events."""
+    for event in reversed(earlier_events):
+        if _waits(event):
+            return False
+        if isinstance(event, Work) and event.heavy:
+            return True
+    return False
+
+
+def _is_long(trace: Trace, elapsed: Elapsed, work: Work) -> bool:
+    """Tells whether many training steps are timed. The queue of launches is short, so few of them are missed."""
+    inner_loops = [loop for loop in work.at.loops[len(elapsed.end.loops) :] if not loop.unrolled]
+    steps = math.prod(loop.rounds or MANY_STEPS for loop in inner_loops)
+    return steps >= MANY_STEPS and bool(trace.between(Backward, elapsed.start, elapsed.end))
+
+
+def _launches_block(trace: Trace) -> bool:
+    return any(setting.variable == "CUDA_LAUNCH_BLOCKING" and is_on(setting) for setting in trace.all(Setting))
+
+
+def unsynced_timing(trace: Trace) -> Iterator[Mistake]:
+    """Finds the differences of two clock readings that measure only the launches of kernels."""
+    if not trace.own(Elapsed) or _launches_block(trace):
         return
-    events: list[Event] = [each for each in trace.events if isinstance(each, Work | Wait | Move | Aim)]
-    ticks = [each.at.tick for each in events]
-    for elapsed in readings:
+    events: list[Event] = [event for event in trace.events if isinstance(event, Work | Wait | Move | Aim)]
+    ticks = [event.at.tick for event in events]
+    for elapsed in trace.own(Elapsed):
         start, end = elapsed.start, elapsed.end
         if start.loops != end.loops:
             continue  # a running total or a deadline
         first, last = bisect(ticks, start.tick), bisect(ticks, end.tick)
-        if not (work := _unawaited(elapsed, events[first:last])):
+        timed = events[first:last]
+        work = _timed_work(timed, end)
+        if work is None or _is_awaited(work, timed, end):
             continue
-        waits_next = last < len(events) and isinstance(events[last], Aim)
-        if waits_next and any(each.start in (start, end) and each.end.tick > ticks[last] for each in readings):
-            continue  # the launches are timed on purpose, and then the whole
-        patches = _wait_before(trace, source, end, work.device)
-        earlier = next(
-            (each for each in reversed(events[:first]) if _waits(each) or getattr(each, "heavy", False)), None
-        )
-        if isinstance(earlier, Work) and start.node is not end.node:
-            patches = edits.together(_wait_before(trace, source, start, work.device), patches) or patches
-        # The queue of launches is short, so of a long stretch only a small part is missed.
-        rounds = [loop.rounds for loop in work.at.loops[len(end.loops) :] if not loop.unrolled]
-        trains = any(start.tick < each.at.tick < end.tick for each in trace.all(Backward))
-        case = "long" if trains and math.prod(each or MANY_STEPS for each in rounds) >= MANY_STEPS else "no-wait"
-        yield Mistake("unsynced-timing", case, end.frames[-1], {"start": source.place(start.node)}, patches)
+        if last < len(events) and _times_launches_on_purpose(trace, elapsed, events[last]):
+            continue
+        patches = edits.wait_before(trace, end.source, end, work.device)
+        if _is_busy(events[:first]) and start.node is not end.node:
+            patches = together(edits.wait_before(trace, end.source, start, work.device), patches) or patches
+        case = "long" if _is_long(trace, elapsed, work) else "no-wait"
+        yield Mistake("unsynced-timing", case, end.frame, places={"start": start.frame}, patches=patches)

@@ -1,112 +1,153 @@
-"""repeated-transfer"""
+"""The check for repeated-transfer: data on the host that is uploaded again, although nothing has changed it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from envdoctor.sources.scan.checks import hoisting
-from envdoctor.sources.scan.checks.base import Mistake, Mistakes
-from envdoctor.sources.scan.model.events import Backward, Foreign, InPlace, Move, Site, Trace, Work, Write
-from envdoctor.sources.scan.model.values import CPU, DATA, Device, Loop, Thing, Value, place, varying
-from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.checks.mistake import Mistake
+from envdoctor.sources.scan.edits import transfers as edits
+from envdoctor.sources.scan.edits.patches import Patch
+from envdoctor.sources.scan.model.events import Backward, Foreign, Frame, InPlace, Move, Site, Trace, Work, Write
+from envdoctor.sources.scan.model.things import NewTensor
+from envdoctor.sources.scan.model.values import CPU, DATA, Device, Loop, Thing, Value, place, things_among, varying
 
+RULE = "repeated-transfer"
 # Under this many elements, an upload costs little more than its latency.
 SMALL = 1024
 
 
-class Survey:
-    """What each loop does, and where each object is changed."""
+def _storage(thing: Thing, certain: bool) -> list[Thing]:
+    """Gives what a write to an object changes.
+
+    That includes the tensor behind a view. It includes the original of an uploaded copy too: if the copy is changed,
+    each round needs a new one.
+    """
+    behind = [holder for holder in thing.ancestry() if holder is thing or holder.kind in DATA]
+    changed = list(behind)
+    for holder in behind:
+        for original in things_among(holder.parts):
+            if certain or place(original) == place(thing):
+                changed.append(original)
+    return changed
+
+
+class Activity:
+    """What each loop of a trace does, and where each object is changed."""
 
     def __init__(self, trace: Trace) -> None:
-        self.training = {loop for each in trace.all(Backward) for loop in each.at.loops}
-        heavy = [each.at for each in trace.all(Work) if each.heavy] + [each.at for each in trace.all(Backward)]
-        self.working = {loop for at in heavy for loop in at.loops}
-        self.around_steps = {loop for at in heavy for loop in [each for each in at.loops if not each.unrolled][:-1]}
-        self.using = self.training | {
-            loop for each in trace.events if isinstance(each, Work | Foreign) for loop in each.at.loops
-        }
+        self.training: set[Loop] = set()
+        self.working: set[Loop] = set()
+        self.around_steps: set[Loop] = set()
+        self.using_data: set[Loop] = set()
         self._writes: dict[Value, list[Site]] = defaultdict(list)
-        for write in trace.all(Write):
-            for subject in write.subjects:
-                for each in _storage(subject, isinstance(write, InPlace)) if isinstance(subject, Thing) else ():
-                    self._writes[each].append(write.at)
+        for event in trace.events:
+            loops = event.at.loops
+            if isinstance(event, Backward):
+                self.training.update(loops)
+            if isinstance(event, Backward) or (isinstance(event, Work) and event.heavy):
+                self.working.update(loops)
+                self.around_steps.update([loop for loop in loops if not loop.unrolled][:-1])
+            if isinstance(event, Backward | Work | Foreign):
+                self.using_data.update(loops)
+            if isinstance(event, Write):
+                self._note(event)
 
-    def writes(self, data: Thing) -> list[Site]:
-        return [at for each in data.ancestry() for at in self._writes.get(each, ())]
+    def _note(self, write: Write) -> None:
+        for subject in things_among(write.subjects):
+            for changed in _storage(subject, certain=isinstance(write, InPlace)):
+                self._writes[changed].append(write.at)
+
+    def writes(self, data: Thing) -> Iterator[Site]:
+        """Gives the places that may change some data, or what it is a part of."""
+        for holder in data.ancestry():
+            yield from self._writes.get(holder, ())
 
 
-def _storage(thing: Thing, certain: bool) -> list[Thing]:
-    """What a write changes: the tensor behind a view too. If it changes an uploaded copy, each round needs one."""
-    behind = [each for each in thing.ancestry() if each is thing or each.kind in DATA]
-    sources = [part for each in behind for part in each.parts if isinstance(part, Thing)]
-    return behind + [each for each in sources if certain or place(each) == place(thing)]
-
-
-def _is_upload(move: Move, survey: Survey) -> bool:
-    """Where the file does not say what the device or the batch is, only a loop that trains is judged."""
-    trains = bool(survey.training.intersection(move.at.loops))
-    is_data = any(each.kind in ("tensor", "batch", "array") for each in move.subject.ancestry())
-    is_batch = any(each.kind == "batch" and each.parent is None for each in move.subject.ancestry())
+def _is_upload(move: Move, activity: Activity) -> bool:
+    """Tells whether a move takes data from the host to a GPU, for some use."""
+    # With nothing done to the data, the uploads themselves are what is being tried out.
+    if move.subject.kind == "module" or activity.using_data.isdisjoint(move.at.loops):
+        return False
+    # Where the code does not say what the device or the batch is, only a loop that trains is judged.
+    trains = not activity.training.isdisjoint(move.at.loops)
+    is_batch = any(holder.kind == "batch" and holder.parent is None for holder in move.subject.ancestry())
     from_host = move.source == CPU or (move.source is None and is_batch and trains)
     to_gpu = move.target.type == "cuda" or (move.target.type is None and trains)
-    # With nothing done to the data, the uploads themselves are what is being tried out.
-    used = bool(survey.using.intersection(move.at.loops))
-    return (is_data or move.source == CPU) and move.subject.kind != "module" and from_host and to_gpu and used
+    return from_host and to_gpu
 
 
-def _every_round(at: Site, loop: Loop) -> bool:
+def _in_every_round(at: Site, loop: Loop) -> bool:
     return all(guard.likelihood in ("default", "option", "typed") for guard in at.guards[loop.guards :])
 
 
-def _repeating_loop(move: Move, survey: Survey) -> Loop | None:
-    """The loop whose every round uploads the same. One that only goes over a batch's tensors is looked through."""
+def _repeating_loop(move: Move, activity: Activity) -> Loop | None:
+    """Finds the loop whose every round uploads the same. One that only goes over a batch's tensors is passed over."""
     for loop in reversed(move.at.loops):
         if loop.unrolled:
             continue
-        if loop in varying([move.target]) or any(loop in at.loops for at in survey.writes(move.subject)):
+        if loop in varying([move.target]) or any(loop in write.loops for write in activity.writes(move.subject)):
             return None
         if loop not in move.varies:
-            return loop if _every_round(move.at, loop) else None
-        if loop in survey.working:
+            return loop if _in_every_round(move.at, loop) else None
+        if loop in activity.working:
             return None
     return None
 
 
-def _common_loop(first: Move, second: Move, survey: Survey) -> Loop | None:
-    """The innermost loop in one round of which both upload the same."""
-    common = [each for each in second.at.loops if each in first.at.loops]
-    if all(each.unrolled for each in common) or not first.at.goes_with(second.at):
+def _common_loop(first: Move, second: Move, activity: Activity) -> Loop | None:
+    """Finds the innermost loop in one round of which two moves upload the same."""
+    common = [loop for loop in second.at.loops if loop in first.at.loops]
+    if all(loop.unrolled for loop in common) or not first.at.goes_with(second.at):
         return None
-    changed = any(first.at.tick < at.tick < second.at.tick for at in survey.writes(second.subject))
-    regular = _every_round(first.at, common[-1]) and _every_round(second.at, common[-1])
-    return common[-1] if regular and not changed else None
+    if any(first.at.tick < write.tick < second.at.tick for write in activity.writes(second.subject)):
+        return None
+    loop = common[-1]
+    return loop if _in_every_round(first.at, loop) and _in_every_round(second.at, loop) else None
 
 
 def _is_small(data: Thing) -> bool:
-    sizes = (each.detail for each in data.ancestry() if each.kind == "tensor" and each.detail is not None)
-    return bool(next(sizes, SMALL) < SMALL)
+    for holder in data.ancestry():
+        if isinstance(holder, NewTensor) and holder.kind == "tensor" and holder.elements is not None:
+            return holder.elements < SMALL
+    return False
 
 
-def repeated_transfer(trace: Trace, source: Source) -> Mistakes:
-    moves = [each for each in trace.own(Move) if each.at.loops and each.target != CPU]
+def _mistake(move: Move, case: str, places: dict[str, Frame], patches: list[Patch]) -> Mistake:
+    if _is_small(move.subject):
+        case = "small"
+    values = {"data": move.at.source.quote(edits.uploaded(move.at.node))}
+    return Mistake(RULE, case, move.at.frame, values, places, patches)
+
+
+def _in_loop(trace: Trace, move: Move, loop: Loop, case: str = "in-loop") -> Mistake:
+    place_of_loop = edits.beside(loop, move)._replace(node=loop.node)
+    return _mistake(move, case, {"loop": place_of_loop}, edits.before_loop(trace, move.at.source, move, loop))
+
+
+def _repetition(trace: Trace, activity: Activity, move: Move, earlier: Move | None) -> Mistake | None:
+    """Gives the mistake if an upload repeats itself in a loop, or repeats an earlier one of the same data."""
+    if loop := _repeating_loop(move, activity):
+        return _in_loop(trace, move, loop, "seldom" if loop in activity.around_steps else "in-loop")
+    if earlier and (loop := _common_loop(earlier, move, activity)):
+        if earlier.at.frames == move.at.frames or (loop.unrolled and earlier.at.node is move.at.node):
+            return _in_loop(trace, move, loop)
+        patches = edits.shared(move.at.source, earlier, move)
+        return _mistake(move, "twice", {"first": edits.beside(loop, earlier)}, patches)
+    return None
+
+
+def repeated_transfer(trace: Trace) -> Iterator[Mistake]:
+    """Finds the uploads that are the same in every round of a loop, or are made twice in one round."""
+    moves = [move for move in trace.own(Move) if move.at.loops and move.target != CPU]
     if not moves:
         return
-    survey = Survey(trace)
-    latest: dict[tuple[Thing, Device], Move] = {}
-    for move in (each for each in moves if _is_upload(each, survey)):
-        first = latest.setdefault((move.subject, move.target), move)
-        invariant = _repeating_loop(move, survey)
-        loop = invariant or (_common_loop(first, move, survey) if first is not move else None)
-        if loop is None:
-            latest[move.subject, move.target] = move
+    activity = Activity(trace)
+    earlier: dict[tuple[Thing, Device], Move] = {}
+    for move in moves:
+        if not _is_upload(move, activity):
             continue
-        values = {"data": source.quote(hoisting.uploaded(move.at.node))}
-        if invariant or first.at.frames == move.at.frames or (loop.unrolled and first.at.node is move.at.node):
-            case = "seldom" if invariant in survey.around_steps else "in-loop"
-            values["loop"] = source.place(loop.node)
-            patches = hoisting.before_loop(trace, source, move, loop)
+        upload = (move.subject, move.target)
+        if mistake := _repetition(trace, activity, move, earlier.get(upload)):
+            earlier.setdefault(upload, move)
+            yield mistake
         else:
-            case = "twice"
-            values["first"] = source.place(hoisting.beside(loop, first).node)
-            patches = hoisting.shared(source, first, move)
-        yield Mistake(
-            "repeated-transfer", "small" if _is_small(move.subject) else case, move.at.frames[-1], values, patches
-        )
+            earlier[upload] = move

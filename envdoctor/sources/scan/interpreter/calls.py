@@ -1,17 +1,19 @@
-"""Functions and classes: defining them, and entering those whose source is in the file."""
+"""Functions and classes: defining them, and entering those whose source is at hand."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from envdoctor.sources.scan import library
-from envdoctor.sources.scan.interpreter.expressions import Decisions
+from envdoctor.sources.scan.interpreter.conditions import Decisions
 from envdoctor.sources.scan.interpreter.statements import Statements
-from envdoctor.sources.scan.library import collections, options, processes, pytorch, tensors
+from envdoctor.sources.scan.library import collections, optimizers, options, processes, tensors
 from envdoctor.sources.scan.model.events import Frame, Use
 from envdoctor.sources.scan.model.state import Call, Jump
+from envdoctor.sources.scan.model.things import ContextGenerator, Partial
 from envdoctor.sources.scan.model.values import (
     CPU,
     DATA,
@@ -28,49 +30,68 @@ from envdoctor.sources.scan.model.values import (
     kind,
     on_gpu,
     place,
+    places,
 )
+from envdoctor.sources.scan.source import Source
 
 DEEPEST_CALL = 10
+# A function with fewer statements than this is entered once more from within itself.
+SHORT_RECURSION = 8
+MOST_RESULTS = 8
+# Stands among a function's decorators for one that is not followed.
 FOREIGN = "foreign"
-OPTIMIZER = re.compile(r"torch\.optim\.(?!lr_scheduler|swa_utils).*")
+OPTIMIZER_CLASS = re.compile(r"torch\.optim\.(?!lr_scheduler|swa_utils).*")
+
+
+class Result(NamedTuple):
+    """What one `return` gives, and whether a run with no options gets there."""
+
+    value: Value
+    by_default: bool
 
 
 @dataclass
 class Activation:
-    """One call in progress. Its `results` come with whether a run with no options gives them."""
+    """One call in progress, which began under this many `guards`."""
 
     guards: int
     at_yield: Callable[[Value], None] | None = None
-    results: list[tuple[Value, bool]] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
     yields: list[Value] = field(default_factory=list)
 
 
 class Interpreter(Statements):
-    def __init__(self, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
-        super().__init__(with_gpu, effort, decided_with_gpu)
+    """The whole interpreter. This last layer defines and calls functions and classes."""
+
+    def __init__(self, source: Source, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
+        super().__init__(source, with_gpu, effort, decided_with_gpu)
         self.defined: dict[ast.AST, Function] = {}
         self.entered: set[ast.AST] = set()
         self.activation = Activation(0)
-        self.worth_entering: Callable[[ast.AST], bool] = lambda function: True
+        self.worth_entering: Callable[[Function], bool] = lambda function: True
         self._owner: Class | None = None
 
     def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Function:
         arguments = node.args
         positional = [*arguments.posonlyargs, *arguments.args]
-        pairs = [
+        defaults = {}
+        for parameter, default in (
             *zip(reversed(positional), reversed(arguments.defaults), strict=False),
             *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
-        ]
-        defaults = {argument.arg: self.evaluate(default) for argument, default in pairs if default}
-        in_class = self._owner and self.scope.slots is self._owner.slots
-        scope = self.scope.parent if in_class and self.scope.parent else self.scope
-        return Function(node, scope, defaults, self._owner if in_class else None)
+        ):
+            if default:
+                defaults[parameter.arg] = self.evaluate(default)
+        if self._owner and self.scope.slots is self._owner.slots and self.scope.parent:
+            # A method does not see the names of its class's body.
+            return Function(node, self.scope.parent, defaults, self._owner)
+        return Function(node, self.scope, defaults)
 
     def on_functiondef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         function = self.defined[node] = self.define(node)
+        for decorator in node.decorator_list:
+            if isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter"):
+                return
         value: Value = function
-        if any(isinstance(each, ast.Attribute) and each.attr in ("setter", "deleter") for each in node.decorator_list):
-            return
         self.bind_name(node.name, value)
         for decorator in reversed(node.decorator_list):
             value = self._decorated(function, value, decorator)
@@ -79,12 +100,12 @@ class Interpreter(Statements):
     on_asyncfunctiondef = on_functiondef
 
     def _decorated(self, function: Function, value: Value, node: ast.expr) -> Value:
-        """A decorator from another file is taken to leave the function as it is."""
+        """Applies a decorator. One that is not followed is taken to leave the function as it is."""
         named = self.reference(node.func if isinstance(node, ast.Call) else node)
         if isinstance(named, Ref):
             function.decorators += (named.name,)
             if named.name in ("click.option", "click.argument") and isinstance(node, ast.Call):
-                function.defaults.update(filter(None, [options.declared(self, self.arguments(node))]))
+                self._add_option(function, node)
             return value
         decorator = self.evaluate(node)
         if isinstance(decorator, Thing) and kind(decorator.parent) != "experiment":
@@ -93,12 +114,19 @@ class Interpreter(Statements):
         result = self.call(decorator, Call(node, [value]))
         return result if isinstance(result, Function) else value
 
+    def _add_option(self, function: Function, node: ast.Call) -> None:
+        if option := options.declared(self, self.arguments(node)):
+            name, default = option
+            function.defaults[name] = default
+
     def on_classdef(self, node: ast.ClassDef) -> None:
-        made = Class(node, [self.evaluate(each) for each in node.bases])
-        inherited = [each for base in made.bases if isinstance(base, Class) for each in base.lineage]
-        made.lineage = [made, *dict.fromkeys(inherited)]
+        made = Class(node, [self.evaluate(base) for base in node.bases])
+        made.lineage = [made]
+        for base in made.bases:
+            if isinstance(base, Class):
+                made.lineage += [ancestor for ancestor in base.lineage if ancestor not in made.lineage]
         saved = self.scope, self._owner
-        self.scope, self._owner = Scope(self.scope, slots=made.slots), made
+        self.scope, self._owner = Scope(self.scope.source, self.scope, slots=made.slots), made
         try:
             self.run(node.body)
         finally:
@@ -107,9 +135,9 @@ class Interpreter(Statements):
 
     def returned(self, value: Value) -> None:
         guards = self.guards[self.activation.guards :]
-        usual = bool(guards) and all(guard.likelihood == "default" for guard in guards)
-        if not any(each is value for each, _ in self.activation.results):
-            self.activation.results.append((value, usual))
+        by_default = bool(guards) and all(guard.likelihood == "default" for guard in guards)
+        if not any(result.value is value for result in self.activation.results):
+            self.activation.results.append(Result(value, by_default))
 
     def yielded(self, value: Value) -> None:
         self.activation.yields.append(value)
@@ -122,80 +150,121 @@ class Interpreter(Statements):
             return library.call_function(self, callee.name, call)
         if isinstance(callee, Function):
             if "contextlib.contextmanager" in callee.decorators:
-                return Thing("generator", self.varies, parts=(callee,), detail=call)
+                return ContextGenerator("generator", self.varies, function=callee, arguments=call)
             return self.enter(callee, call)
         if isinstance(callee, Class):
             return self.instantiate(callee, call)
-        return self._call_object(callee, call) if isinstance(callee, Thing) else NONE
+        if isinstance(callee, Thing):
+            return self._call_object(callee, call)
+        return NONE
 
     def _call_object(self, callee: Thing, call: Call) -> Value:
-        if callee.kind == "partial":
-            given: Call = callee.detail
+        if isinstance(callee, Partial):
+            given = callee.arguments
             merged = Call(call.node, given.args + call.args, given.keywords | call.keywords, given.open or call.open)
             return self.call(callee.parts[0], merged)
-        if callee.cls and (name := next(filter(callee.cls.find, ("__call__", "forward")), None)):
-            outline = tensors.run_module(self, callee, call) if name == "forward" else None
-            result = self.call(self.attribute(callee, name, call.node), call)
-            return outline if outline and kind(result) not in ("list", "dict") and not place(result) else result
-        if self.under_main and not self.callers and len(call.values) == 1 and isinstance(main := call.get(0), Function):
-            # As Fire and typer run a function, whose parameters become options.
-            defaults = {name: options.as_option(self, value) for name, value in main.defaults.items()}
-            return self.call(replace(main, defaults=defaults), Call(call.node))
+        if callee.cls and callee.cls.find("__call__"):
+            return self.call(self.attribute(callee, "__call__", call.node), call)
+        if callee.cls and callee.cls.find("forward"):
+            return self._forward(callee, call)
+        main = call.get(0)
+        if self.under_main and not self.callers and len(call.values) == 1 and isinstance(main, Function):
+            return self._run_as_command(main, call)
         if kind(call.get(0, "params")) == "parameters" and "lr" in call.keywords:
-            return pytorch.optimizer(self, "The optimizer", call)
-        if callee.parent and callee.name and callee.kind is None and PLACE not in callee.slots:
-            if callee.parent.name == "observers" and callee.parent.parent and callee.parent.parent.kind == "experiment":
-                self.emit(Use(self.site(call.node), callee.parent.parent, "observers"))
-            return library.call_method(self, callee.parent, callee.name, call)
-        takes_data = any(on_gpu(each) or kind(each) in DATA for each in flattened(call.values, 1))
+            return optimizers.make(self, "The optimizer", call)
+        return self._call_unseen(callee, call)
+
+    def _forward(self, module: Thing, call: Call) -> Value:
+        """Follows a model's forward(). If that loses track of the result, it is where the model is."""
+        assumed = tensors.run_module(self, module, call)
+        result = self.call(self.attribute(module, "forward", call.node), call)
+        if place(result) or kind(result) in ("list", "dict"):
+            return result
+        return assumed
+
+    def _run_as_command(self, main: Function, call: Call) -> Value:
+        """Calls a function as Fire and typer do, whose parameters become options."""
+        defaults = {name: options.as_option(self, default) for name, default in main.defaults.items()}
+        return self.call(replace(main, defaults=defaults), Call(call.node))
+
+    def _call_unseen(self, callee: Thing, call: Call) -> Value:
+        """Follows a call of a method, a model or a function whose source is not at hand."""
+        holder = callee.parent
+        if holder and callee.name and callee.kind is None and PLACE not in callee.slots:
+            if holder.name == "observers" and holder.parent and holder.parent.kind == "experiment":
+                self.emit(Use(self.site(call.node), holder.parent, "observers"))
+            return library.call_method(self, holder, callee.name, call)
+        takes_data = any(on_gpu(argument) or kind(argument) in DATA for argument in flattened(call.values, 1))
         if callee.kind == "module" or place(callee) or (callee.kind is None and takes_data):
             return tensors.run_module(self, callee, call)
         return tensors.call_foreign(self, call)
 
     def instantiate(self, made: Class, call: Call) -> Thing:
-        bases = [each.name for each in made.foreign_bases() if isinstance(each, Ref)]
-        if call.values and (optimizer := next((name for name in bases if OPTIMIZER.fullmatch(name)), None)):
-            return pytorch.optimizer(self, optimizer.rpartition(".")[2], call)
-        instance = self.new()
+        """Makes an instance of a class, and follows its initialiser."""
+        bases = made.library_bases()
+        for base in bases:
+            if call.values and OPTIMIZER_CLASS.fullmatch(base):
+                return optimizers.make(self, base.rpartition(".")[2], call)
+        if any(base.startswith("torch.nn.") for base in bases):
+            instance = self.new("module", at=self.default_device())
+        elif any(base.endswith("multiprocessing.Process") for base in bases):
+            instance = processes.launcher(self, "process", Call(call.node))
+        else:
+            instance = self.new()
         instance.cls = made
-        if any(name.startswith("torch.nn.") for name in bases):
-            instance = replace(self.new("module", at=self.default_device()), cls=made)
-        elif any(name.endswith("multiprocessing.Process") for name in bases):
-            processes.subclass_of_process(self, instance, call.node)
-        if isinstance(initialiser := made.find("__init__"), Function):
+
+        initialiser = made.find("__init__")
+        if isinstance(initialiser, Function):
             self.enter(replace(initialiser, receiver=instance), call)
-            parts = family(instance)[1:] if place(instance) == CPU else []
-            if elsewhere := next((where for where in map(place, parts) if where and where != CPU), None):
-                self.store(instance.slots, PLACE, elsewhere)  # it has put its layers there itself
-            return instance
-        # As a dataclass or a named tuple takes its arguments.
-        fields = [
-            each.target.id
-            for owner in reversed(made.lineage)
-            for each in owner.node.body
-            if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name)
-        ]
-        if call.open:
-            instance.slots.update({name: self.new() for name in fields})
-        instance.slots.update(zip(fields, call.args, strict=False))
-        instance.slots.update(call.keywords.items())
-        if isinstance(finish := made.find("__post_init__"), Function):
-            self.enter(replace(finish, receiver=instance), Call(call.node))
+            self._take_place_of_layers(instance)
+        else:
+            self._fill_fields(made, instance, call)
         return instance
 
-    def _parameters(self, function: Function, call: Call) -> Scope:
+    def _take_place_of_layers(self, module: Thing) -> None:
+        """A module that has put its layers on a device itself is on that device."""
+        if place(module) != CPU:
+            return
+        for device in places(family(module)):
+            if device != CPU:
+                self.store(module.slots, PLACE, device)
+                return
+
+    def _fill_fields(self, made: Class, instance: Thing, call: Call) -> None:
+        """Takes the arguments as a dataclass or a named tuple does."""
+        fields = []
+        for ancestor in reversed(made.lineage):
+            for statement in ancestor.node.body:
+                if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+                    fields.append(statement.target.id)
+        if call.open:
+            for name in fields:
+                instance.slots[name] = self.new()
+        instance.slots.update(zip(fields, call.args, strict=False))
+        instance.slots.update(call.keywords.items())
+        finish = made.find("__post_init__")
+        if isinstance(finish, Function):
+            self.enter(replace(finish, receiver=instance), Call(call.node))
+
+    def _scope_of_call(self, function: Function, call: Call) -> Scope:
+        """Gives each parameter its argument, or its default, or an unknown value."""
         arguments = function.node.args
         given = [function.receiver, *call.args] if function.receiver else call.args
-        names = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
+        positional = [parameter.arg for parameter in (*arguments.posonlyargs, *arguments.args)]
+        keyword_only = [parameter.arg for parameter in arguments.kwonlyargs]
         keywords = dict(call.keywords)
-        scope = Scope(function.scope, function, dict(zip(names, given, strict=False)))
-        for name in (*names[len(given) :], *(each.arg for each in arguments.kwonlyargs)):
-            default = None if call.open else function.defaults.get(name)
-            scope.slots[name] = (keywords.pop(name) if name in keywords else default) or self.new()
+        scope = Scope(function.scope.source, function.scope, function, dict(zip(positional, given, strict=False)))
+        for name in positional[len(given) :] + keyword_only:
+            if name in keywords:
+                scope.slots[name] = keywords.pop(name)
+            elif name in function.defaults and not call.open:
+                scope.slots[name] = function.defaults[name]
+            else:
+                scope.slots[name] = self.new()
         if arguments.vararg:
-            scope.slots[arguments.vararg.arg] = self.sequence(given[len(names) :], not call.open)
+            scope.slots[arguments.vararg.arg] = self.sequence(given[len(positional) :], exact=not call.open)
         if arguments.kwarg:
-            scope.slots[arguments.kwarg.arg] = collections.dictionary(self, {**keywords}, not call.open)
+            scope.slots[arguments.kwarg.arg] = collections.dictionary(keywords, whole=not call.open)
         return scope
 
     @contextmanager
@@ -207,20 +276,32 @@ class Interpreter(Statements):
         finally:
             self.scope, self.callers, self.activation, self.guards = saved
 
+    def _is_recursing(self, function: Function) -> bool:
+        """Tells whether a function is already in progress as often as it may be.
+
+        Once more into itself is enough to follow a short helper that takes a batch apart.
+        """
+        in_progress = 0
+        for scope in (self.scope, *(caller.scope for caller in self.callers)):
+            if scope.function and scope.function.node is function.node:
+                in_progress += 1
+        is_short = isinstance(function.node, ast.Lambda) or len(function.node.body) < SHORT_RECURSION
+        return in_progress >= (2 if is_short else 1)
+
+    def _may_enter(self, function: Function) -> bool:
+        if len(self.callers) >= DEEPEST_CALL or self._is_recursing(function):
+            return False
+        return not self.callers or (self.effort > 0 and self.worth_entering(function))
+
     def enter(self, function: Function, call: Call, at_yield: Callable[[Value], None] | None = None) -> Value:
-        node = function.node
-        active = [each.scope.function for each in self.callers] + [self.scope.function]
-        # Once more into itself is enough to follow a helper that takes a batch apart.
-        recursive = sum(each is not None and each.node is node for each in active) > (
-            len(node.body) < 8 if isinstance(node.body, list) else 1
-        )
-        spared = self.callers and (self.effort <= 0 or not self.worth_entering(node))
-        if recursive or spared or len(self.callers) >= DEEPEST_CALL:
+        """Follows a call into a function. Beyond the limits, the function is taken for unseen code."""
+        if not self._may_enter(function):
             return tensors.call_foreign(self, call)
+        node = function.node
         self.entered.add(node)
         activation = Activation(len(self.guards), at_yield)
         callers = (*self.callers, Frame(call.node, self.statement, self.scope))
-        scope, mark = self._parameters(function, call), len(self.journal)
+        scope, mark = self._scope_of_call(function, call), len(self.journal)
         with self._frame(scope, callers, activation):
             try:
                 if isinstance(node, ast.Lambda):
@@ -233,37 +314,43 @@ class Interpreter(Statements):
                     raise
             finally:
                 # No branch of the caller needs to undo or to join the variables of a call that is over.
-                self.journal[mark:] = [each for each in self.journal[mark:] if each[0] is not scope.slots]
+                self.journal[mark:] = [entry for entry in self.journal[mark:] if entry[0] is not scope.slots]
+        return self._result(activation)
+
+    def _result(self, activation: Activation) -> Value:
+        """Gives one value for all that a call may return or yield."""
         if activation.yields:
             generated = self.sequence(activation.yields[-1:], exact=False)
             generated.varies = self.varies
             return generated
-        results = sorted(activation.results[-8:], key=lambda each: not each[1])
-        return self.joined([value for value, _ in results], bool(results) and results[0][1]) or self.new()
+        results = sorted(activation.results[-MOST_RESULTS:], key=lambda result: not result.by_default)
+        by_default = any(result.by_default for result in results)
+        return self.joined([result.value for result in results], by_default) or self.new()
 
-    def run_generator(self, generator: Thing, at_yield: Callable[[Value], None]) -> None:
-        """The body of a `with` runs, in its own function, where its context manager yields."""
+    def run_generator(self, generator: ContextGenerator, at_yield: Callable[[Value], None]) -> None:
+        """Follows a context manager, and the body of its `with` statement where it yields."""
         outer = self.scope, self.callers, self.activation
-        pending: list[Jump | None] = []
+        has_yielded = False
+        pending: Jump | None = None
 
         def body(value: Value) -> None:
-            pending.append(None)
+            nonlocal has_yielded, pending
+            has_yielded = True
             with self._frame(*outer):
                 try:
                     at_yield(value)
                 except Jump as jump:
-                    pending.append(jump)
+                    pending = jump  # it takes effect once the context manager is done
 
-        function = generator.parts[0]
-        assert isinstance(function, Function)
-        self.enter(function, generator.detail, body)
-        if not pending:
+        self.enter(generator.function, generator.arguments, body)
+        if not has_yielded:
             at_yield(self.new())
-        elif jump := pending[-1]:
-            raise jump
+        elif pending:
+            raise pending
 
 
 def _is_abstract(node: ast.AST) -> bool:
-    """A method that only raises is one that a subclass elsewhere replaces."""
-    body = getattr(node, "body", [])
-    return len(body) <= 2 and isinstance(body[-1], ast.Raise) and "NotImplemented" in ast.unparse(body[-1])
+    """Tells whether a method only raises, and so is one that a subclass elsewhere replaces."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or len(node.body) > 2:
+        return False
+    return isinstance(node.body[-1], ast.Raise) and "NotImplemented" in ast.unparse(node.body[-1])

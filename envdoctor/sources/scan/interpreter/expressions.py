@@ -2,18 +2,18 @@
 
 import ast
 import builtins
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from envdoctor.sources.scan.interpreter import operators
-from envdoctor.sources.scan.interpreter.branches import Action
-from envdoctor.sources.scan.interpreter.objects import Objects
+from envdoctor.sources.scan.interpreter.conditions import Conditions, Decisions, Side
 from envdoctor.sources.scan.library import collections
 from envdoctor.sources.scan.library.table import FUNCTIONS
-from envdoctor.sources.scan.model.events import Child, Fallback, Uncalled
 from envdoctor.sources.scan.model.joins import MOST_SAMPLES
 from envdoctor.sources.scan.model.state import Call
+from envdoctor.sources.scan.model.things import has_known_keys, rounds
 from envdoctor.sources.scan.model.values import (
     ANY_KEY,
     NONE,
@@ -25,33 +25,43 @@ from envdoctor.sources.scan.model.values import (
     Scope,
     Thing,
     Value,
-    constant,
     entries,
+    exact_items,
     is_option,
-    items,
     kind,
-    rounds,
     truth,
     varying,
 )
+from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.syntax import stored_names
 
 # Each kind of node is handled by the method that is named after it.
-HANDLERS = {each: f"on_{each.__name__.lower()}" for each in (*ast.expr.__subclasses__(), *ast.stmt.__subclasses__())}
+NODE_TYPES = (*ast.expr.__subclasses__(), *ast.stmt.__subclasses__())
+HANDLERS = {node_type: f"on_{node_type.__name__.lower()}" for node_type in NODE_TYPES}
 BUILTINS = {name: Ref(f"builtins.{name}") for name in (*vars(builtins), "exit", "quit")}
-NAMES_GPU = re.compile(r"""['"]cuda\b|\.cuda\(|\.cuda\.\w+Tensor""")
-NAMES_CPU = re.compile(r"""['"]cpu['"]""")
 # A longer list or dictionary is data, and is not looked into.
 LONGEST_TABLE = 200
-# Conditions, with each way that they went. None stands for either.
-Decisions = set[tuple[ast.AST, bool | None]]
+MOST_SPREAD = 4 * MOST_SAMPLES
 
 
-class Expressions(Objects):
-    def __init__(self, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
+@dataclass
+class Comprehension:
+    """A comprehension that is being followed. Each of its `rows` holds the values of `results` in one round."""
+
+    node: ast.ListComp | ast.DictComp
+    results: list[ast.expr]
+    in_rehearsal: bool
+    rows: list[list[Value]] = field(default_factory=list)
+    exact: bool = True
+
+
+class Expressions(Conditions):
+    """The layer that evaluates expressions."""
+
+    def __init__(self, source: Source, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
         """Once `effort` statements have been followed, calls are no longer entered nor loops unrolled."""
-        super().__init__(with_gpu)
+        super().__init__(source, with_gpu, decided_with_gpu)
         self.effort = effort
-        self.decided_with_gpu = decided_with_gpu
         self.star_imports: list[str] = []
 
     @abstractmethod
@@ -67,6 +77,9 @@ class Expressions(Objects):
         value: Value = getattr(self, HANDLERS[type(node)], self.on_other)(node)
         return value
 
+    def evaluate_or_none(self, node: ast.expr | None) -> Value:
+        return self.evaluate(node) if node else NONE
+
     def on_other(self, node: ast.AST) -> Value:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.expr):
@@ -74,7 +87,7 @@ class Expressions(Objects):
         return self.new()
 
     def on_constant(self, node: ast.Constant) -> Value:
-        return Const(node.value) if operators.small(node.value) else Thing()
+        return operators.const(node.value)
 
     def on_name(self, node: ast.Name) -> Value:
         scope: Scope | None = self.scope
@@ -82,12 +95,15 @@ class Expressions(Objects):
             if found := scope.slots.get(node.id):
                 return found
             scope = scope.parent
-        starred = (f"{module}.{node.id}" for module in self.star_imports)
-        if name := next((each for each in starred if each in FUNCTIONS), None):
-            return Ref(name)
+        for module in self.star_imports:
+            if f"{module}.{node.id}" in FUNCTIONS:
+                return Ref(f"{module}.{node.id}")
+        if node.id in BUILTINS:
+            return BUILTINS[node.id]
         # Modules such as torch often arrive with another file's names.
         unknown = Ref(node.id) if node.id in ("torch", "os") else Thing("imported")
-        return BUILTINS.get(node.id) or self.globals.slots.setdefault(node.id, unknown)
+        self.globals.slots[node.id] = unknown
+        return unknown
 
     def on_attribute(self, node: ast.Attribute) -> Value:
         return self.attribute(self.evaluate(node.value), node.attr, node)
@@ -96,26 +112,32 @@ class Expressions(Objects):
         return self.item(self.evaluate(node.value), self.evaluate(node.slice), node)
 
     def on_slice(self, node: ast.Slice) -> Value:
-        bounds = tuple(self.evaluate(each) if each else NONE for each in (node.lower, node.upper, node.step))
+        bounds = tuple(map(self.evaluate_or_none, (node.lower, node.upper, node.step)))
         return Thing("slice", varying(bounds), parts=bounds)
 
     def spread(self, nodes: Sequence[ast.expr]) -> tuple[list[Value], bool]:
-        """The values of a list or of arguments, and whether their number is known."""
+        """Gives the values of a list or of arguments, and whether their number is known."""
         values: list[Value] = []
         exact = True
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 values.append(self.evaluate(node))
-            elif (held := items(starred := self.evaluate(node.value))) and held.exact:
-                values += held.values[: 4 * MOST_SAMPLES]
-                exact &= len(held.values) <= 4 * MOST_SAMPLES
-            else:
+                continue
+            starred = self.evaluate(node.value)
+            held = exact_items(starred)
+            if held is None:
                 values.append(self.element(starred, node))
                 exact = False
+            else:
+                values += held[:MOST_SPREAD]
+                exact &= len(held) <= MOST_SPREAD
         return values, exact
 
     def on_list(self, node: ast.List | ast.Tuple | ast.Set) -> Value:
-        return self.new() if len(node.elts) > LONGEST_TABLE else self.sequence(*self.spread(node.elts))
+        if len(node.elts) > LONGEST_TABLE:
+            return self.new()
+        values, exact = self.spread(node.elts)
+        return self.sequence(values, exact)
 
     on_tuple = on_set = on_list
 
@@ -123,15 +145,20 @@ class Expressions(Objects):
         if len(node.keys) > LONGEST_TABLE:
             return self.new()
         held: dict[object, Value] = {}
-        complete = True
+        whole = True
         for key_node, value_node in zip(node.keys, node.values, strict=True):
-            key, value = key_node and self.evaluate(key_node), self.evaluate(value_node)
-            held |= {key.value: value} if isinstance(key, Const) else {} if key else entries(value)
-            complete &= isinstance(key, Const)
-        return collections.dictionary(self, held, complete)
+            key = self.evaluate(key_node) if key_node else None
+            value = self.evaluate(value_node)
+            if isinstance(key, Const):
+                held[key.value] = value
+                continue
+            whole = False
+            if key is None:  # **value
+                held |= entries(value)
+        return collections.dictionary(held, whole)
 
-    def each(self, node: ast.For | ast.AsyncFor | ast.comprehension, at: ast.AST, body: Callable[[], object]) -> bool:
-        """Follows a loop, and returns whether it was unrolled."""
+    def loop(self, node: ast.For | ast.AsyncFor | ast.comprehension, at: ast.AST, body: Callable[[], object]) -> bool:
+        """Follows a `for` loop, and returns whether it was unrolled."""
         iterable = self.evaluate(node.iter)
         values = self.elements(iterable)
         if values is None or (len(values) > 1 and self.effort <= 0):
@@ -150,56 +177,60 @@ class Expressions(Objects):
                     break
         return True
 
-    def _comprehension(
-        self, node: ast.ListComp | ast.DictComp, results: list[ast.expr]
-    ) -> tuple[list[list[Value]], bool]:
-        rows: list[list[Value]] = []
-        exact = True
-        rehearsing = self.rehearsing
-
-        def clause(index: int) -> None:
-            nonlocal exact
-            if index < len(node.generators):
-                generator = node.generators[index]
-                unrolled = self.each(generator, node, lambda: filtered(generator.ifs, index))
-                exact &= unrolled and not generator.ifs
-            else:
-                row = [self.evaluate(each) for each in results]
-                if self.rehearsing == rehearsing:
-                    rows.append(row)
-
-        def filtered(tests: list[ast.expr], index: int) -> None:
-            if tests:
-                self.branch(tests[0], lambda: filtered(tests[1:], index), lambda: None)
-            else:
-                clause(index + 1)
-
+    def _comprehension(self, node: ast.ListComp | ast.DictComp, results: list[ast.expr]) -> Comprehension:
         # Its variables are its own, but an edit treats it as a part of the function around it.
-        names = [each.id for part in node.generators for each in ast.walk(part.target) if isinstance(each, ast.Name)]
-        hidden = {name: found for name in names if (found := self.scope.slots.get(name))}
-        clause(0)
+        hidden = {}
+        for generator in node.generators:
+            for name in stored_names(generator.target):
+                if name in self.scope.slots:
+                    hidden[name] = self.scope.slots[name]
+        made = Comprehension(node, results, self.rehearsing)
+        self._for_clause(made, 0)
         for name, value in hidden.items():
             self.store(self.scope.slots, name, value)
-        return rows[:MOST_SAMPLES], exact and len(rows) <= MOST_SAMPLES
+        if len(made.rows) > MOST_SAMPLES:
+            made.rows, made.exact = made.rows[:MOST_SAMPLES], False
+        return made
+
+    def _for_clause(self, made: Comprehension, index: int) -> None:
+        """Follows a comprehension from one of its `for` clauses on."""
+        if index == len(made.node.generators):
+            row = [self.evaluate(result) for result in made.results]
+            if self.rehearsing == made.in_rehearsal:
+                made.rows.append(row)
+            return
+        generator = made.node.generators[index]
+        unrolled = self.loop(generator, made.node, partial(self._if_clauses, made, index, generator.ifs))
+        if generator.ifs or not unrolled:
+            made.exact = False
+
+    def _if_clauses(self, made: Comprehension, index: int, tests: list[ast.expr]) -> None:
+        if tests:
+            self.branch(tests[0], Side(partial(self._if_clauses, made, index, tests[1:])), Side(lambda: None))
+        else:
+            self._for_clause(made, index + 1)
 
     def on_listcomp(self, node: ast.ListComp) -> Value:
-        rows, exact = self._comprehension(node, [node.elt])
-        return self.sequence([row[0] for row in rows], exact)
+        made = self._comprehension(node, [node.elt])
+        return self.sequence([element for (element,) in made.rows], made.exact)
 
     on_setcomp = on_generatorexp = on_listcomp
 
     def on_dictcomp(self, node: ast.DictComp) -> Value:
-        rows, exact = self._comprehension(node, [node.key, node.value])
-        held = {key.value: value for key, value in rows if isinstance(key, Const)}
-        made = collections.dictionary(self, held, exact and len(held) == len(rows))
-        if len(held) < len(rows):
-            made.slots[ANY_KEY] = rows[-1][1]
-            made.varies = self.varies
-        return made
+        made = self._comprehension(node, [node.key, node.value])
+        held = {key.value: value for key, value in made.rows if isinstance(key, Const)}
+        if len(held) == len(made.rows):
+            return collections.dictionary(held, made.exact)
+        result = collections.dictionary(held, whole=False)
+        _, result.slots[ANY_KEY] = made.rows[-1]
+        result.varies = self.varies
+        return result
 
     def on_joinedstr(self, node: ast.JoinedStr) -> Value:
-        pieces = [self.evaluate(each.value if isinstance(each, ast.FormattedValue) else each) for each in node.values]
-        return operators.text(self, node, pieces)
+        return operators.text(self, node, [self.evaluate(piece) for piece in node.values])
+
+    def on_formattedvalue(self, node: ast.FormattedValue) -> Value:
+        return self.evaluate(node.value)
 
     def on_binop(self, node: ast.BinOp) -> Value:
         return operators.binary(self, node, node.op, self.evaluate(node.left), self.evaluate(node.right))
@@ -210,75 +241,39 @@ class Expressions(Objects):
             return operators.binary(self, node, ast.Sub(), Const(0), value)
         self.read(node, [value])
         known = truth(value)
-        unknown = Thing("counter" if kind(value) == "counter" else None, varying([value]))
-        return unknown if known is None else Const(not known, is_option(value))
+        if known is None:
+            return Thing("counter" if kind(value) == "counter" else None, varying([value]))
+        return Const(not known, is_option(value))
 
     def on_compare(self, node: ast.Compare) -> Value:
         left, *others = map(self.evaluate, (node.left, *node.comparators))
-        return operators.compare(self, node, node.ops[0], left, others[0]) if len(others) == 1 else self.new()
+        if len(others) > 1:
+            return self.new()
+        return operators.compare(self, node, node.ops[0], left, others[0])
 
     def on_boolop(self, node: ast.BoolOp, start: int = 0) -> Value:
         first = self.evaluate(node.values[start])
         if start + 1 == len(node.values):
             return first
         self.read(node, [first])
-        deciding = isinstance(node.op, ast.Or)
-        rest: list[Value] = []
+        is_or = isinstance(node.op, ast.Or)
+        rest: Value | None = None
 
         def go_on() -> Value:
-            rest.append(self.on_boolop(node, start + 1))
-            return rest[0]
+            nonlocal rest
+            rest = self.on_boolop(node, start + 1)
+            return rest
 
-        result = self.fork(first, *((lambda: first, go_on) if deciding else (go_on, lambda: first)))
-        if rest and isinstance(rest[0], Const) and isinstance(rest[0].value, bool) and not rest[0].option:
-            # `x and False` is false and `x and True` is x, whatever x is.
-            certain = truth(first) is not None and not is_option(first)
-            return rest[0] if certain or rest[0].value == deciding else first
-        if rest and kind(first) == "counter" and isinstance(rest[0], Const) and truth(rest[0]) != deciding:
-            return first
-        return result
+        then, otherwise = go_on, lambda: first
+        if is_or:
+            then, otherwise = otherwise, then
+        joined = self.fork(first, then, otherwise)
+        return _simplified(first, rest, is_or) or joined
 
     def on_ifexp(self, node: ast.IfExp) -> Value:
-        sides = ([node.body], [node.orelse])
-        return self.branch(node.test, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse), sides)
-
-    def branch(
-        self,
-        test: ast.expr,
-        then: Action,
-        otherwise: Action,
-        sides: tuple[Sequence[ast.AST], Sequence[ast.AST]] = ((), ()),
-    ) -> Value:
-        """`sides` holds the code of the two actions."""
-        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            return self.branch(test.operand, otherwise, then, (sides[1], sides[0]))
-        value = self.evaluate(test)
-        self.read(test, [value])
-        if value == Ref("torch.cuda.is_available"):
-            self.emit(Uncalled(self.site(test)))
-        forked = isinstance(value, Thing) and isinstance(value.detail, Child)
-        if forked and isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-            then, otherwise = otherwise, then
-        known = truth(value)
-        if self.with_gpu:
-            self.decided_with_gpu.add((test, known))
-        elif known is not None:
-            self._decided(test, known, is_option(value), *(sides if known else sides[::-1]))
-        return self.fork(value, then, otherwise)
-
-    def _decided(
-        self, test: ast.expr, side: bool, option: bool, taken: Sequence[ast.AST], skipped: Sequence[ast.AST]
-    ) -> None:
-        """A fallback is a choice of device that goes the other way without a GPU, or to the CPU by default."""
-        with_gpu = {way for way in (True, False, None) if (test, way) in self.decided_with_gpu}
-        differs = bool(with_gpu) and side not in with_gpu
-        if differs or option:
-            takes_cpu, takes_gpu, skips_gpu = (
-                any(pattern.search(ast.unparse(each)) for each in code if _short(each))
-                for pattern, code in ((NAMES_CPU, taken), (NAMES_GPU, taken), (NAMES_GPU, skipped))
-            )
-            if (takes_cpu and skips_gpu) or (differs and (takes_cpu or (skips_gpu and not takes_gpu))):
-                self.emit(Fallback(self.site(test), by_option=not differs))
+        then = Side(partial(self.evaluate, node.body), [node.body])
+        otherwise = Side(partial(self.evaluate, node.orelse), [node.orelse])
+        return self.branch(node.test, then, otherwise)
 
     def on_namedexpr(self, node: ast.NamedExpr) -> Value:
         value = self.evaluate(node.value)
@@ -292,7 +287,7 @@ class Expressions(Objects):
         return self.evaluate(node.value)
 
     def on_yield(self, node: ast.Yield) -> Value:
-        self.yielded(self.evaluate(node.value) if node.value else NONE)
+        self.yielded(self.evaluate_or_none(node.value))
         return self.new()
 
     def on_yieldfrom(self, node: ast.YieldFrom) -> Value:
@@ -300,15 +295,15 @@ class Expressions(Objects):
         return self.new()
 
     def on_call(self, node: ast.Call) -> Value:
-        holder = self.evaluate(node.func.value) if isinstance(node.func, ast.Attribute) else None
-        name = node.func.attr if isinstance(node.func, ast.Attribute) else ""
-        callee = self.attribute(holder, name, node.func) if holder else self.evaluate(node.func)
-        call = self.arguments(node)
-        if isinstance(holder, Device) or (isinstance(holder, Const) and isinstance(constant(holder), str)):
-            return operators.string_method(self, holder, name, call)
-        return self.call(callee, call)
+        if not isinstance(node.func, ast.Attribute):
+            return self.call(self.evaluate(node.func), self.arguments(node))
+        holder = self.evaluate(node.func.value)
+        if isinstance(holder, Device) or (isinstance(holder, Const) and isinstance(holder.value, str)):
+            return operators.string_method(self, holder, node.func.attr, self.arguments(node))
+        return self.call(self.attribute(holder, node.func.attr, node.func), self.arguments(node))
 
     def arguments(self, node: ast.Call) -> Call:
+        """Evaluates the arguments of a call."""
         values, exact = self.spread(node.args)
         call = Call(node, values, open=not exact)
         for keyword in node.keywords:
@@ -316,14 +311,24 @@ class Expressions(Objects):
             if keyword.arg:
                 call.keywords[keyword.arg] = value
                 continue
-            complete = isinstance(value, Thing) and value.kind == "dict" and value.detail and ANY_KEY not in value.slots
-            call.keywords.update({str(key): each for key, each in entries(value).items()})
-            if not complete:
+            for key, entry in entries(value).items():
+                call.keywords[str(key)] = entry
+            if not has_known_keys(value):
                 call.open = True
                 call.keywords["**"] = value
         return call
 
 
-def _short(node: ast.AST) -> bool:
-    """A choice of device takes a few lines. A longer branch that names one does something else."""
-    return getattr(node, "end_lineno", 0) - getattr(node, "lineno", 0) < 10
+def _simplified(first: Value, rest: Value | None, is_or: bool) -> Value | None:
+    """Gives `first and rest` or `first or rest` where a constant `rest` settles which of the two counts.
+
+    `x and False` is false and `x and True` is x, whatever x is.
+    """
+    if not isinstance(rest, Const):
+        return None
+    if isinstance(rest.value, bool) and not rest.option:
+        first_is_certain = truth(first) is not None and not is_option(first)
+        return rest if first_is_certain or rest.value == is_or else first
+    if kind(first) == "counter" and truth(rest) != is_or:
+        return first
+    return None

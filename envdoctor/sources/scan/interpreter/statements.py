@@ -2,22 +2,24 @@
 
 import ast
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from envdoctor.sources.scan.interpreter import operators
-from envdoctor.sources.scan.interpreter.expressions import HANDLERS, NAMES_CPU, Expressions
+from envdoctor.sources.scan.interpreter.conditions import NAMES_CPU, Side
+from envdoctor.sources.scan.interpreter.expressions import HANDLERS, Expressions
 from envdoctor.sources.scan.library import environment
 from envdoctor.sources.scan.library.table import is_known
 from envdoctor.sources.scan.model.events import Cuda, Fallback, InPlace
 from envdoctor.sources.scan.model.state import Call, Jump
+from envdoctor.sources.scan.model.things import ContextGenerator, Selection
 from envdoctor.sources.scan.model.values import (
     DATA,
     NONE,
     Const,
     Device,
-    Function,
     Ref,
     Thing,
     Value,
@@ -25,25 +27,28 @@ from envdoctor.sources.scan.model.values import (
     kind,
     truth,
 )
+from envdoctor.sources.scan.syntax import is_main_guard, loaded_names, nodes_in
 
 # What a call of CUDA raises without a GPU, and their bases.
 CUDA_ERRORS = {"BaseException", "Exception", "RuntimeError", "AssertionError", "ValueError", "AcceleratorError"}
-
-
+IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 # Statements that are still followed once the effort is spent. Generated code can have any number.
 OVERDRAFT = 10_000
 
 
 class Statements(Expressions):
+    """The layer that follows statements."""
+
     gave_up_at: ast.stmt | None = None
 
     @abstractmethod
     def returned(self, value: Value) -> None: ...
 
     @abstractmethod
-    def run_generator(self, generator: Thing, at_yield: Callable[[Value], None]) -> None: ...
+    def run_generator(self, generator: ContextGenerator, at_yield: Callable[[Value], None]) -> None: ...
 
     def run(self, block: Sequence[ast.stmt]) -> None:
+        """Follows a block of statements."""
         outer = self.statement
         try:
             for statement in block:
@@ -60,6 +65,7 @@ class Statements(Expressions):
         self.assign(self.scope.declared.get(name, self.scope).slots, name, value)
 
     def bind(self, target: ast.expr, value: Value) -> None:
+        """Assigns to a name, an attribute, an item, or several of those."""
         if isinstance(target, ast.Name):
             self.bind_name(target.id, value)
         elif isinstance(target, ast.Attribute):
@@ -69,8 +75,9 @@ class Statements(Expressions):
         elif isinstance(target, ast.Starred):
             self.bind(target.value, self.new())
         elif isinstance(target, ast.Tuple | ast.List):
-            for each, part in zip(target.elts, self.unpacked(value, len(target.elts), target), strict=True):
-                self.bind(each, part)
+            parts = self.unpacked(value, len(target.elts), target)
+            for inner_target, part in zip(target.elts, parts, strict=True):
+                self.bind(inner_target, part)
 
     def on_expr(self, node: ast.Expr) -> None:
         self.evaluate(node.value)
@@ -92,6 +99,7 @@ class Statements(Expressions):
         new = operators.binary(self, node, node.op, old, operand)
         if isinstance(old, Thing):
             self.emit(InPlace(self.site(node), [old]))
+        # A tensor changes in place, and anything else is replaced.
         self.bind(node.target, old if kind(old) in DATA else new)
 
     def on_delete(self, node: ast.Delete) -> None:
@@ -120,10 +128,13 @@ class Statements(Expressions):
 
     def on_nonlocal(self, node: ast.Nonlocal) -> None:
         for name in node.names:
-            self.scope.declared[name] = next((each for each in self.scope.chain() if name in each.slots), self.scope)
+            for scope in self.scope.chain():
+                if name in scope.slots:
+                    self.scope.declared[name] = scope
+                    break
 
     def on_return(self, node: ast.Return) -> None:
-        self.returned(self.evaluate(node.value) if node.value else NONE)
+        self.returned(self.evaluate_or_none(node.value))
         raise Jump("return")
 
     def on_raise(self, node: ast.Raise) -> None:
@@ -145,12 +156,11 @@ class Statements(Expressions):
 
     def on_if(self, node: ast.If) -> None:
         outer = self.under_main
-        test = node.test
-        self.under_main |= isinstance(test, ast.Compare) and any(
-            isinstance(each, ast.Name) and each.id == "__name__" for each in (test.left, *test.comparators)
-        )
+        self.under_main |= is_main_guard(node)
+        then = Side(partial(self.run, node.body), node.body)
+        otherwise = Side(partial(self.run, node.orelse), node.orelse)
         try:
-            self.branch(test, partial(self.run, node.body), partial(self.run, node.orelse), (node.body, node.orelse))
+            self.branch(node.test, then, otherwise)
         finally:
             self.under_main = outer
 
@@ -161,20 +171,22 @@ class Statements(Expressions):
     def _match(self, subject: Value, cases: list[ast.match_case]) -> None:
         if not cases:
             return
-        pattern = cases[0].pattern
+        case, *later_cases = cases
+        pattern = case.pattern
         test: Value = Thing()
         if isinstance(pattern, ast.MatchValue):
             test = operators.compare(self, pattern, ast.Eq(), subject, self.evaluate(pattern.value))
         elif isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
             test = Const(True)
-        for each in ast.walk(pattern):
-            if isinstance(each, ast.MatchAs | ast.MatchStar) and each.name:
-                self.bind_name(each.name, self.new())
-        test = Thing() if cases[0].guard else test
-        self.fork(test, partial(self.run, cases[0].body), partial(self._match, subject, cases[1:]))
+        for capture in ast.walk(pattern):
+            if isinstance(capture, ast.MatchAs | ast.MatchStar) and capture.name:
+                self.bind_name(capture.name, self.new())
+        if case.guard:
+            test = Thing()
+        self.fork(test, partial(self.run, case.body), partial(self._match, subject, later_cases))
 
     def on_for(self, node: ast.For | ast.AsyncFor) -> None:
-        self.each(node, node, partial(self.run, node.body))
+        self.loop(node, node, partial(self.run, node.body))
         self._perhaps(node.orelse)
 
     on_asyncfor = on_for
@@ -205,38 +217,50 @@ class Statements(Expressions):
     on_trystar = on_try
 
     def _try(self, node: ast.Try) -> None:
-        catching = next((each for each in node.handlers if _catches_cuda(each)), None)
-        outer, first, mark = self.caught, len(self.events), len(self.journal)
-        guards = self.guards
-        self.caught |= catching is not None
-        failed = False
+        """Follows a `try` statement but for its `finally`. Without a GPU, a call of CUDA leads into its handler."""
+        cuda_handler = next(filter(_catches_cuda, node.handlers), None)
+        first_event, mark, guards = len(self.events), len(self.journal), self.guards
+        jump = None
         try:
-            self.run(node.body)
-        except Jump as jump:
-            failed = jump.how == "raise" and bool(node.handlers)
-            if not failed and not (catching and self._fails_without_gpu(first, len(guards))):
-                raise
-        finally:
-            self.caught = outer
-        if catching and self._fails_without_gpu(first, len(guards)):
+            with self._catching(cuda_handler is not None):
+                self.run(node.body)
+        except Jump as error:
+            jump = error
+
+        if cuda_handler and self._fails_without_gpu(first_event, len(guards)):
             self.rewind(mark)
             self.guards = guards
-            if any(NAMES_CPU.search(ast.unparse(each)) for each in catching.body):
-                self.emit(Fallback(self.site(catching)))
-            self.run(catching.body)
-        elif failed:
-            self.either([partial(self.run, each.body) for each in node.handlers])
+            if any(NAMES_CPU.search(ast.unparse(statement)) for statement in cuda_handler.body):
+                self.emit(Fallback(self.site(cuda_handler)))
+            self.run(cuda_handler.body)
+        elif jump and jump.how == "raise" and node.handlers:
+            self.either([partial(self.run, handler.body) for handler in node.handlers])
+        elif jump:
+            raise jump
         else:
             # A handler runs seldom, so it is followed as an option that is off.
-            for each in node.handlers:
-                if not _catches_import(each):
-                    self.fork(Const(False, option=True), partial(self.run, each.body), lambda: None)
+            for handler in node.handlers:
+                if not _caught_names(handler) & IMPORT_ERRORS:
+                    self.fork(Const(False, option=True), partial(self.run, handler.body), lambda: None)
             self.run(node.orelse)
 
-    def _fails_without_gpu(self, first: int, guards: int) -> bool:
-        return not self.with_gpu and any(
-            isinstance(each, Cuda) and each.required and len(each.at.guards) == guards for each in self.events[first:]
-        )
+    @contextmanager
+    def _catching(self, catches_cuda: bool) -> Iterator[None]:
+        outer = self.caught
+        self.caught |= catches_cuda
+        try:
+            yield
+        finally:
+            self.caught = outer
+
+    def _fails_without_gpu(self, first_event: int, guards: int) -> bool:
+        """Tells whether the latest events hold a call that raises here, under no further condition."""
+        if self.with_gpu:
+            return False
+        for event in self.events[first_event:]:
+            if isinstance(event, Cuda) and event.required and len(event.at.guards) == guards:
+                return True
+        return False
 
     def on_with(self, node: ast.With | ast.AsyncWith, index: int = 0) -> None:
         if index == len(node.items):
@@ -250,55 +274,52 @@ class Statements(Expressions):
                 self.bind(item.optional_vars, value)
             self.on_with(node, index + 1)
 
-        if isinstance(manager, Thing) and manager.kind == "generator":
+        if isinstance(manager, ContextGenerator):
             self.run_generator(manager, body)
-        elif isinstance(manager, Thing) and manager.cls and isinstance(manager.cls.find("__exit__"), Function):
+        elif isinstance(manager, Thing) and manager.has_method("__exit__"):
             call = Call(item.context_expr, open=True)
             try:
                 body(self.call(self.attribute(manager, "__enter__", node), call))
             finally:
                 self.call(self.attribute(manager, "__exit__", node), call)
         elif isinstance(manager, Device):
-            self._with_setting("default device", manager, partial(body, manager))
-        elif isinstance(manager, Thing) and manager.kind == "selection":
-            self._with_setting("gpu", replace(manager.detail, text=False), partial(body, NONE))
-        else:
-            outer = self.caught
-            suppressing = isinstance(item.context_expr, ast.Call) and self.reference(item.context_expr.func)
-            self.caught |= suppressing == Ref("contextlib.suppress")
-            try:
+            with self._setting("default device", manager):
                 body(manager)
-            finally:
-                self.caught = outer
+        elif isinstance(manager, Selection):
+            with self._setting("gpu", replace(manager.device, text=False)):
+                body(NONE)
+        else:
+            made_by = isinstance(item.context_expr, ast.Call) and self.reference(item.context_expr.func)
+            with self._catching(made_by == Ref("contextlib.suppress")):
+                body(manager)
 
     on_asyncwith = on_with
 
     def reference(self, node: ast.expr) -> Value | None:
-        """What a dotted name stands for in a library, without following any call."""
+        """Gives what a dotted name stands for in a library, without following any call."""
         if isinstance(node, ast.Name):
             return self.on_name(node)
-        holder = self.reference(node.value) if isinstance(node, ast.Attribute) else None
-        return (
-            Ref(f"{holder.name}.{node.attr}") if isinstance(holder, Ref) and isinstance(node, ast.Attribute) else None
-        )
+        if isinstance(node, ast.Attribute):
+            holder = self.reference(node.value)
+            if isinstance(holder, Ref):
+                return Ref(f"{holder.name}.{node.attr}")
+        return None
 
-    def _with_setting(self, name: str, value: Value, body: Callable[[], None]) -> None:
+    @contextmanager
+    def _setting(self, name: str, value: Value) -> Iterator[None]:
         before = self.process[name]
         self.store(self.process, name, value)
         try:
-            body()
+            yield
         finally:
             self.store(self.process, name, before)
 
 
 def _caught_names(handler: ast.ExceptHandler) -> set[str]:
-    nodes = ast.walk(handler.type) if handler.type else ()
-    return {each.id if isinstance(each, ast.Name) else getattr(each, "attr", "") for each in nodes}
+    if handler.type is None:
+        return set()
+    return loaded_names(handler.type) | {attribute.attr for attribute in nodes_in(handler.type, ast.Attribute)}
 
 
 def _catches_cuda(handler: ast.ExceptHandler) -> bool:
     return handler.type is None or bool(_caught_names(handler) & CUDA_ERRORS)
-
-
-def _catches_import(handler: ast.ExceptHandler) -> bool:
-    return bool(_caught_names(handler) & {"ImportError", "ModuleNotFoundError"})

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from envdoctor.sources.scan.library.table import function, method
-from envdoctor.sources.scan.model.events import Aim, Cuda, Wait
+from envdoctor.sources.scan.model.events import Aim, Cuda
 from envdoctor.sources.scan.model.state import Call, State
+from envdoctor.sources.scan.model.things import Selection
 from envdoctor.sources.scan.model.values import (
     NONE,
     Const,
@@ -13,6 +14,7 @@ from envdoctor.sources.scan.model.values import (
     Thing,
     Value,
     as_device,
+    as_gpu,
     constant,
     is_none,
     place,
@@ -24,16 +26,10 @@ reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached reset
 set_per_process_memory_fraction ipc_collect CUDAGraph memory_summary"""
 
 
-def named_gpu(state: State, value: Value | None) -> Device:
-    """The device that an argument of torch.cuda names: the current one if there is none."""
-    if is_none(value):
-        return state.resolved(Device("cuda"))
-    return state.resolved(as_device(value) or Device("cuda", value if isinstance(value, Thing) else Thing()))
-
-
-def _use(state: State, call: Call, value: Value | None) -> Device:
-    device = named_gpu(state, value)
-    state.use_cuda(call.node, device if isinstance(value, Thing) else None)
+def _use(state: State, call: Call, argument: Value | None) -> Device:
+    """Notes a call that needs a GPU, and gives the one that its argument names: the current one if there is none."""
+    device = state.resolved(as_gpu(argument))
+    state.use_cuda(call.node, device if isinstance(argument, Thing) else None)
     return device
 
 
@@ -46,7 +42,7 @@ def _is_available(state: State, call: Call) -> Value:
 
 @function("torch.cuda torch.accelerator", "device_count")
 def _device_count(state: State, call: Call) -> Value:
-    """It asks NVML, and so leaves CUDA unstarted. Code that counts GPUs is followed as if it had several."""
+    # It asks NVML, and so leaves CUDA unstarted. Code that counts GPUs is followed as if it had several.
     return Const(2, option=True) if state.with_gpu else Const(0)
 
 
@@ -75,7 +71,8 @@ def _current_device(state: State, call: Call) -> Value:
 @function("torch.cuda", "set_device")
 @function("torch.accelerator", "set_device_index set_device_idx")
 def _set_device(state: State, call: Call) -> Value:
-    index = constant(chosen := call.get(0, "device"))
+    chosen = call.get(0, "device")
+    index = constant(chosen)
     if not isinstance(index, int) or index >= 0:  # a negative one does nothing
         state.store(state.process, "gpu", _use(state, call, chosen))
     return NONE
@@ -84,20 +81,19 @@ def _set_device(state: State, call: Call) -> Value:
 @function("torch.cuda", "device device_of stream")
 @function("torch.accelerator", "device_index")
 def _selection(state: State, call: Call) -> Value:
-    """For a `with` statement."""
     chosen = call.get(0, "device")
-    selection = state.new("selection")
     named = as_device(chosen)
-    state.emit(Cuda(state.site(call.node), required=named is not None and not isinstance(named.index, Thing)))
-    selection.detail = place(chosen) or named_gpu(state, chosen)
-    return selection
+    # An unknown index may be negative, which selects nothing.
+    required = named is not None and not isinstance(named.index, Thing)
+    state.emit(Cuda(state.site(call.node), required))
+    return Selection("selection", state.varies, device=place(chosen) or state.resolved(as_gpu(chosen)))
 
 
 @function("torch.cuda torch.accelerator", "synchronize")
 def _synchronize(state: State, call: Call) -> Value:
     device = _use(state, call, call.get(0, "device"))
     state.emit(Aim(state.site(call.node), device, "synchronize"))
-    state.emit(Wait(state.site(call.node)))
+    state.wait(call.node)
     return NONE
 
 
@@ -110,7 +106,7 @@ def _stream(state: State, call: Call) -> Value:
 
 @function("torch.cuda", "Event")
 def _event(state: State, call: Call) -> Value:
-    """It belongs to no GPU until it is recorded."""
+    # It belongs to no GPU until it is recorded.
     return state.new("event")
 
 
@@ -125,7 +121,7 @@ def _record(state: State, event: Thing, name: str, call: Call) -> Value:
 @method("stream", "*")
 def _wait(state: State, receiver: Thing, name: str, call: Call) -> Value:
     if name in ("synchronize", "query"):
-        state.emit(Wait(state.site(call.node)))
+        state.wait(call.node)
     return state.new()
 
 
@@ -136,7 +132,7 @@ def _device(state: State, call: Call) -> Value:
     if device is None:
         return named if isinstance(named, Thing) else state.new()
     if device.type == "cuda" and not is_none(index):
-        device = as_device(index) or Device("cuda", index if isinstance(index, Thing) else Thing())
+        device = as_gpu(index)
     return replace(device, text=False)
 
 
@@ -153,7 +149,7 @@ def _set_default_device(state: State, call: Call) -> Value:
 
 
 def tensor_type(value: Value | None) -> Device | None:
-    """The device of a type such as torch.cuda.FloatTensor."""
+    """Gives the device of a type such as torch.cuda.FloatTensor."""
     name = value.name if isinstance(value, Ref) else constant(value)
     if isinstance(name, str) and name.startswith("torch.") and name.endswith("Tensor"):
         return Device("cuda" if name.startswith("torch.cuda.") else "cpu")

@@ -1,8 +1,10 @@
 """Environment variables and clocks."""
 
 from envdoctor.sources.scan.library.table import function
-from envdoctor.sources.scan.model.events import Elapsed, Setting, Wait
+from envdoctor.sources.scan.model.events import Elapsed, Setting
+from envdoctor.sources.scan.model.joins import as_default
 from envdoctor.sources.scan.model.state import Call, State
+from envdoctor.sources.scan.model.things import Clock, InheritedVariable
 from envdoctor.sources.scan.model.values import NONE, Const, Ref, Thing, Value, constant, entries
 
 ENVIRON = Ref("os.environ")
@@ -10,20 +12,25 @@ RANKS = ("LOCAL_RANK", "RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK")
 
 
 def set_variable(state: State, call: Call) -> None:
-    """The arguments are its name and, unless it is removed, its value."""
-    if isinstance(name := constant(call.get(0)), str):
+    """Sets a variable. The call's arguments are its name and, unless it is removed, its value."""
+    name = constant(call.get(0))
+    if isinstance(name, str):
         state.store(state.process, f"${name}", call.get(1) or NONE)
         state.emit(Setting(state.site(call.node), name, call.get(1)))
 
 
 @function("os os.environ", "getenv get")
 def get_variable(state: State, call: Call) -> Value:
+    """Reads a variable. One that the program has not set is an option, with the default that the call gives."""
     name, default = constant(call.get(0, "key")), call.get(1, "default")
     if name in RANKS:
         return Thing("rank")
-    if isinstance(found := state.process.get(f"${name}"), Const):
+    found = state.process.get(f"${name}")
+    if isinstance(found, Const):
         return found
-    return Const(default.value, option=True) if isinstance(default, Const) else Thing(detail=ENVIRON)
+    if isinstance(default, Const):
+        return as_default(default)
+    return InheritedVariable()
 
 
 @function("os os.environ", "putenv setdefault __setitem__")
@@ -35,12 +42,12 @@ def _set(state: State, call: Call) -> Value:
 @function("os os.environ", "unsetenv pop")
 def _unset(state: State, call: Call) -> Value:
     set_variable(state, Call(call.node, call.args[:1]))
-    return Thing(detail=ENVIRON)
+    return InheritedVariable()
 
 
 @function("os.environ", "update")
 def update(state: State, call: Call) -> Value:
-    for name, value in {**entries(call.get(0)), **call.keywords}.items():
+    for name, value in (entries(call.get(0)) | call.keywords).items():
         set_variable(state, Call(call.node, [Const(name), value]))
     return NONE
 
@@ -49,14 +56,12 @@ def update(state: State, call: Call) -> Value:
 @function("timeit", "default_timer")
 @function("datetime.datetime", "now utcnow")
 def _clock(state: State, call: Call) -> Value:
-    reading = state.new("clock")
-    reading.detail = state.site(call.node)
-    return reading
+    return Clock("clock", state.varies, read_at=state.site(call.node))
 
 
 @function("time", "sleep")
 def _sleep(state: State, call: Call) -> Value:
-    state.emit(Wait(state.site(call.node)))
+    state.wait(call.node)
     return NONE
 
 

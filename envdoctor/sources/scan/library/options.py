@@ -1,65 +1,105 @@
 """Command-line options, whose defaults say what a plain run does."""
 
-from dataclasses import replace
-
 from envdoctor.sources.scan.library.collections import dictionary
 from envdoctor.sources.scan.library.table import function, method
+from envdoctor.sources.scan.model.joins import as_default
 from envdoctor.sources.scan.model.state import Call, Jump, State
 from envdoctor.sources.scan.model.values import NONE, Const, Device, Ref, Thing, Value, constant
 
-FLAGS = {"store_true": False, "store_false": True}
+FLAG_DEFAULTS = {"store_true": False, "store_false": True}
+KNOWN_CONVERSIONS = (Ref("builtins.int"), Ref("builtins.str"), Ref("torch.device"))
 
 
 def as_option(state: State, default: Value) -> Value:
-    return replace(default, option=True) if isinstance(default, Const | Device) else state.new()
+    """Gives the value of an option that has this default."""
+    if isinstance(default, Const | Device):
+        return as_default(default)
+    return state.new()
+
+
+def _main_flag(call: Call) -> str | None:
+    """Gives the flag that an option is named after: its first long one, or else its first."""
+    flags = [flag for flag in map(constant, call.args) if isinstance(flag, str)]
+    for flag in flags:
+        if flag.startswith("--"):
+            return flag
+    return flags[0] if flags else None
+
+
+def _default(state: State, call: Call, flag: str) -> Value:
+    keywords = call.keywords
+    if "default" not in keywords:
+        if constant(keywords.get("required")) or not flag.startswith("-"):
+            return state.new()
+        if constant(keywords.get("is_flag")):
+            return Const(False)
+        return Const(FLAG_DEFAULTS.get(constant(keywords.get("action"))))
+    default, convert = keywords["default"], keywords.get("type")
+    if not convert or not isinstance(constant(default), str):
+        return default
+    if convert in KNOWN_CONVERSIONS:
+        return state.call(convert, Call(call.node, [default]))
+    return state.new()
 
 
 def declared(state: State, call: Call) -> tuple[str, Value] | None:
-    """The name and default of an option, from the arguments of add_argument() or click.option()."""
-    flags = [flag for each in call.args if isinstance(flag := constant(each), str)]
-    if not flags:
+    """Gives the name and the value of an option, from the arguments of add_argument() or click.option()."""
+    flag = _main_flag(call)
+    if flag is None:
         return None
-    flag = next((each for each in flags if each.startswith("--")), flags[0])
     name = constant(call.keywords.get("dest")) or flag.partition("/")[0].lstrip("-").replace("-", "_")
-    action = "store_true" if constant(call.keywords.get("is_flag")) else constant(call.keywords.get("action"))
     if name == "local_rank":  # torch.distributed.launch passes it
         return name, Thing("rank")
-    if "default" not in call.keywords and (constant(call.keywords.get("required")) or not flag.startswith("-")):
-        return name, state.new()
-    default = call.keywords.get("default", Const(FLAGS.get(action)))
-    convert = call.keywords.get("type")
-    if isinstance(constant(default), str) and convert:
-        known = isinstance(convert, Ref) and convert.name in ("builtins.int", "builtins.str", "torch.device")
-        default = state.call(convert, Call(call.node, [default])) if known else state.new()
-    return name, as_option(state, default)
+    return name, as_option(state, _default(state, call, flag))
 
 
 @function("argparse", "ArgumentParser")
 def _parser(state: State, call: Call) -> Value:
     parser = state.new("parser")
     parents = call.keywords.get("parents")
-    if isinstance(parents, Thing) and isinstance(parent := state.element(parents, call.node), Thing):
-        parser.slots.update((parent.parent or parent).slots)
+    if isinstance(parents, Thing):
+        parent = state.element(parents, call.node)
+        if isinstance(parent, Thing):
+            parser.slots.update((parent.parent or parent).slots)
     return parser
+
+
+@method("parser", "add_argument")
+def _add_argument(state: State, parser: Thing, name: str, call: Call) -> Value:
+    # Defaults are kept under keys of their own, apart from the parser's methods.
+    if option := declared(state, call):
+        destination, value = option
+        if ("default", destination) not in parser.slots:
+            state.store(parser.slots, ("default", destination), value)
+    return NONE
+
+
+@method("parser", "set_defaults")
+def _set_defaults(state: State, parser: Thing, name: str, call: Call) -> Value:
+    for destination, default in call.keywords.items():
+        state.store(parser.slots, ("default", destination), as_option(state, default))
+    return state.new()
+
+
+def _parsed(state: State, parser: Thing) -> Thing:
+    options = state.new("options")
+    for key, value in parser.slots.items():
+        if isinstance(key, tuple) and key[0] == "default":
+            options.slots[key[1]] = value
+    return options
 
 
 @method("parser", "*")
 def _parser_method(state: State, parser: Thing, name: str, call: Call) -> Value:
-    """Defaults are kept under keys of their own, apart from the parser's methods."""
     if name in ("error", "exit"):
         raise Jump("raise")
-    if name == "add_argument" and (option := declared(state, call)) and ("default", option[0]) not in parser.slots:
-        state.store(parser.slots, ("default", option[0]), option[1])
-    elif name == "set_defaults":
-        for key, value in call.keywords.items():
-            state.store(parser.slots, ("default", key), as_option(state, value))
-    elif name.startswith("parse_"):
-        options = state.new("options")
-        options.slots.update(
-            {key[1]: value for key, value in parser.slots.items() if isinstance(key, tuple) and key[0] == "default"}
-        )
-        return state.sequence([options, state.new()]) if "known" in name else options
-    return parser if name.endswith("_group") else NONE if name == "add_argument" else state.new()
+    if name.startswith("parse_known"):
+        return state.sequence([_parsed(state, parser), state.new()])
+    if name.startswith("parse_"):
+        return _parsed(state, parser)
+    if name.endswith("_group"):
+        return parser
+    return state.new()
 
 
 @function("builtins", "vars")
@@ -67,7 +107,7 @@ def _vars(state: State, call: Call) -> Value:
     given = call.get(0)
     if not isinstance(given, Thing) or given.kind != "options":
         return state.new()
-    return dictionary(state, {name: value for name, value in given.slots.items() if isinstance(name, str)})
+    return dictionary({name: value for name, value in given.slots.items() if isinstance(name, str)})
 
 
 @function("argparse types", "Namespace SimpleNamespace")

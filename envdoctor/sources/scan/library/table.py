@@ -15,26 +15,29 @@ PACKAGES = {"torch", "torchvision", "torch_xla", "timm", "numpy", "sacred", "tqd
 
 
 def is_known(module: str) -> bool:
-    """Code from any other module may do anything."""
+    """Tells whether scan knows what a module does. Code from any other may do anything."""
     package = module.partition(".")[0]
     return package in PACKAGES or package in sys.stdlib_module_names
 
 
 def function(prefixes: str, names: str) -> Callable[[FunctionModel], FunctionModel]:
-    """Both are lists with spaces between."""
+    """Registers the model of each name under each prefix. Both are lists with spaces between."""
 
     def register(model: FunctionModel) -> FunctionModel:
-        FUNCTIONS.update({f"{prefix}.{name}": model for prefix in prefixes.split() for name in names.split()})
+        for prefix in prefixes.split():
+            for name in names.split():
+                FUNCTIONS[f"{prefix}.{name}"] = model
         return model
 
     return register
 
 
 def method(kind: Kind, names: str) -> Callable[[MethodModel], MethodModel]:
-    """The name * stands for all others."""
+    """Registers the model of methods of one kind of object. The name * stands for all others."""
 
     def register(model: MethodModel) -> MethodModel:
-        METHODS.update({(kind, name): model for name in names.split()})
+        for name in names.split():
+            METHODS[kind, name] = model
         return model
 
     return register

@@ -4,8 +4,8 @@ import ast
 from dataclasses import replace
 
 from envdoctor.sources.scan.library.cuda import tensor_type
-from envdoctor.sources.scan.library.table import method
-from envdoctor.sources.scan.model.events import Backward, Foreign, InPlace, Move, Wait, Write
+from envdoctor.sources.scan.library.table import MethodModel, method
+from envdoctor.sources.scan.model.events import Backward, Foreign, InPlace, Move, Write
 from envdoctor.sources.scan.model.state import Call, Jump, State
 from envdoctor.sources.scan.model.values import (
     CPU,
@@ -14,17 +14,17 @@ from envdoctor.sources.scan.model.values import (
     PLACE,
     Const,
     Device,
-    Ref,
     Thing,
     Value,
     as_device,
+    as_gpu,
     constant,
     family,
     flattened,
-    is_none,
     kind,
     on_gpu,
     place,
+    things_among,
     truth,
 )
 
@@ -41,31 +41,42 @@ DESCRIBING = _words("size dim numel nelement element_size stride data_ptr is_con
 HEAVY = _words("mm bmm matmul addmm sort topk softmax cumsum")
 RETURNING_SELF = _words("train eval half float double bfloat16 requires_grad_ apply share_memory")
 HARMLESS = _words("zero_grad state_dict register_forward_hook keys get")
+ABOUT_MEMBERS = _words("append extend modules children named_modules named_children")
+IN_PLACE_IN_NUMPY = _words("fill sort put resize")
 
 
 def target_of(value: Value | None) -> Device | None:
-    """Where `.to(value)` leads. None if it only changes the type."""
-    if value is None or isinstance(value, Ref) or kind(value) == "dtype":
+    """Gives the device that `.to(value)` leads to, or None if it only changes the type."""
+    if not isinstance(value, Thing):
+        return as_device(value)
+    if value.kind == "dtype":
         return None
-    if isinstance(value, Thing) and value.kind in DATA:
-        return place(value) or Device(None, value)
-    return as_device(value) or (Device(None, value) if isinstance(value, Thing) else None)
+    known = place(value) if value.kind in DATA else as_device(value)
+    return known or Device(None, value)
+
+
+def _move_in_place(state: State, module: Thing, target: Device) -> None:
+    for member in family(module):
+        # An attribute or a view with no place of its own is where its parent is.
+        stands_alone = member.parent is None and member.kind not in ("list", "dict")
+        if member is module or PLACE in member.slots or stands_alone:
+            state.store(member.slots, PLACE, target)
 
 
 def move(state: State, subject: Thing, target: Device, call: Call, replaces: bool = False) -> Thing:
-    """A module moves in place, and a tensor is copied."""
+    """Moves a module in place, or copies a tensor, and gives the result."""
     if target.type == "cuda":
         state.use_cuda(call.node, target)
     source, target = place(subject), state.resolved(target)
     blocking = truth(call.keywords.get("non_blocking", Const(False))) is False
     state.emit(Move(state.site(call.node), subject, source, target, subject.varies, blocking, replaces))
     if target == CPU and source != CPU:
-        state.emit(Wait(state.site(call.node)))
+        state.wait(call.node)
+
+    # Only the move of a module is of any use if its result is thrown away.
     discarded = isinstance(state.statement, ast.Expr) and state.statement.value is call.node
     if subject.kind == "module" or (subject.kind is None and discarded):
-        for each in family(subject):
-            if each is subject or PLACE in each.slots or (each.parent is None and each.kind not in ("list", "dict")):
-                state.store(each.slots, PLACE, target)
+        _move_in_place(state, subject, target)
         return subject
     if source == target:
         return subject
@@ -73,43 +84,54 @@ def move(state: State, subject: Thing, target: Device, call: Call, replaces: boo
 
 
 def _target(state: State, name: str, call: Call) -> Device | None:
+    """Gives the device that a call of to(), cuda(), cpu() or type() leads to, if it names one."""
     given = call.keywords.get("device") or call.get(0)
     if name == "cpu":
         return CPU
     if name == "cuda":
-        named = Device("cuda") if is_none(given) else as_device(given)
-        unknown = Device("cuda", given if isinstance(given, Thing) else Thing())
-        return replace(named, type="cuda", option=named.option and named.type == "cuda") if named else unknown
+        named = as_gpu(given)
+        return replace(named, type="cuda", option=named.option and named.type == "cuda")
     if name == "type":
         device = tensor_type(given)
-        return device if device != CPU else None
-    return target_of(given) or (Device(None, state.new()) if call.open else None)
+        return None if device == CPU else device
+    device = target_of(given)
+    if device is None and call.open:
+        return Device(None, state.new())
+    return device
 
 
 def run_module(state: State, module: Thing, call: Call) -> Thing:
+    """Follows a call of a model, which is taken to launch kernels and not to wait for them."""
     return state.new("tensor", at=state.compute(call.node, [module, *call.values], heavy=True))
 
 
 def call_foreign(state: State, call: Call, receiver: Thing | None = None) -> Thing:
-    """Code in another file may wait for the GPU, change what it is given, and move a module."""
-    state.emit(Foreign(state.site(call.node), [*flattened(call.values), *([receiver] if receiver else [])]))
-    state.emit(Wait(state.site(call.node)))
-    for each in call.values:
-        if isinstance(each, Thing) and each.kind == "loader":
-            state.element(each, call.node)
-        if isinstance(each, Thing) and each.kind == "module" and place(each) == CPU:
-            state.store(each.slots, PLACE, state.new())
+    """Follows a call of unseen code, which may wait for the GPU, change what it is given, and move a module."""
+    subjects = list(flattened(call.values))
+    if receiver:
+        subjects.append(receiver)
+    state.emit(Foreign(state.site(call.node), subjects))
+    state.wait(call.node)
+
+    modules = []
+    for argument in things_among(call.values):
+        if argument.kind == "loader":
+            state.element(argument, call.node)
+        elif argument.kind == "module":
+            modules.append(argument)
+            if place(argument) == CPU:
+                state.store(argument.slots, PLACE, state.new())
     asked = as_device(call.keywords.get("device") or call.keywords.get("device_map"))
-    return state.new(parts=[each for each in call.values if kind(each) == "module"], at=asked and state.resolved(asked))
+    return state.new(parts=modules, at=asked and state.resolved(asked))
 
 
 @method("module", "register_buffer register_parameter add_module register_module")
 def _register(state: State, module: Thing, name: str, call: Call) -> Value:
-    if isinstance(key := constant(call.get(0, "name")), str):
-        given = call.get(1)
-        state.assign(
-            module.slots, key, given if given and kind(given) == "module" else Thing("parameter", parent=module)
-        )
+    key, member = constant(call.get(0, "name")), call.get(1)
+    if member is None or kind(member) != "module":
+        member = Thing("parameter", parent=module)
+    if isinstance(key, str):
+        state.assign(module.slots, key, member)
     return NONE
 
 
@@ -123,7 +145,7 @@ def _module_method(state: State, module: Thing, name: str, call: Call) -> Value:
             target = place(call.get(0)) or Device(None)
             state.emit(Move(state.site(call.node), module, place(module), target, module.varies, replaces=True))
         return state.new()
-    if name in HARMLESS or name in ("append", "extend", "modules", "children", "named_modules", "named_children"):
+    if name in HARMLESS or name in ABOUT_MEMBERS:
         return state.new()
     # A submodule, or a method such as generate(), which may wait.
     result = run_module(state, module, call)
@@ -132,55 +154,99 @@ def _module_method(state: State, module: Thing, name: str, call: Call) -> Value:
 
 
 def _tensor_method(state: State, tensor: Thing, name: str, call: Call) -> Value:
-    if name.endswith("_") or (tensor.kind == "array" and name in ("fill", "sort", "put", "resize")):
+    if name.endswith("_") or (tensor.kind == "array" and name in IN_PLACE_IN_NUMPY):
         state.emit(InPlace(state.site(call.node), [tensor]))
         state.compute(call.node, [tensor], heavy=False)
         if name == "copy_" and place(tensor) != place(call.get(0)):
-            state.emit(Wait(state.site(call.node)))
+            state.wait(call.node)
         return tensor
     where = state.compute(call.node, [tensor, *call.values], heavy=name in HEAVY)
     return state.new("array" if tensor.kind == "array" else "tensor", at=where)
 
 
-def call_any(state: State, receiver: Thing, name: str, call: Call) -> Value:
-    """The name of the method tells what the receiver is, where nothing else has."""
-    if name in ("to", "cuda", "cpu", "to_empty", "type"):
-        if target := _target(state, name, call):
-            return move(state, receiver, target, call, replaces=name == "to_empty")
-        return receiver if receiver.kind == "module" else state.view(receiver, name, call.values, receiver.kind)
-    if name in ("parameters", "named_parameters") or (name == "eval" and not call.values):
-        if receiver.kind in (None, "imported"):
-            receiver.kind = "module"
-        return receiver if name == "eval" else state.new("parameters", [receiver], place(receiver))
-    if receiver.kind == "module":
-        return _module_method(state, receiver, name, call)
-    if name == "pin_memory" and receiver.kind in DATA:
-        state.use_cuda(call.node)
-    if name in VIEWS:
-        return state.view(receiver, name, call.values, receiver.kind if receiver.kind in DATA else None)
-    if name in ("items", "values") and not call.values:
-        values = state.view(receiver, "values", kind="iterator")
-        return values if name == "values" else state.new("zip", [state.view(receiver, "keys", kind="range"), values])
-    if name in DESCRIBING or name in HARMLESS:
-        return Thing(varies=receiver.varies)
-    if name == "skipTest":
-        raise Jump("raise")
-    if name in WAITING:
-        state.emit(Wait(state.site(call.node)))
-        return state.view(receiver, name, kind="array") if name == "numpy" else state.new()
-    if name == "backward":
-        state.emit(Backward(state.site(call.node)))
-        state.compute(call.node, [receiver], heavy=True)
-        return NONE
+def _unknown_method(state: State, receiver: Thing, name: str, call: Call) -> Value:
     if receiver.kind in DATA:
         return _tensor_method(state, receiver, name, call)
     if on_gpu(receiver):
         return _module_method(state, receiver, name, call)
-    if any(each.kind == "imported" for each in receiver.ancestry()):
+    if any(holder.kind == "imported" for holder in receiver.ancestry()):
         return call_foreign(state, call)
-    for each in call.values:
-        if kind(each) in ("loader", "module", "optimizer"):
-            return call_foreign(state, call, receiver)
+    if any(kind(argument) in ("loader", "module", "optimizer") for argument in call.values):
+        return call_foreign(state, call, receiver)
     state.read(call.node, call.values)
     state.emit(Write(state.site(call.node), [receiver, *call.values]))
     return state.new()
+
+
+def _moving(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    if target := _target(state, name, call):
+        return move(state, receiver, target, call, replaces=name == "to_empty")
+    if receiver.kind == "module":
+        return receiver
+    return state.view(receiver, name, call.values, receiver.kind)
+
+
+def _view(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    if receiver.kind not in DATA:
+        return state.view(receiver, name, call.values)
+    if name == "pin_memory":
+        state.use_cuda(call.node)
+    return state.view(receiver, name, call.values, receiver.kind)
+
+
+def _entries(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    """Follows items() or values() of something like a dictionary, such as a batch."""
+    if call.values:
+        return _unknown_method(state, receiver, name, call)
+    values = state.view(receiver, "values", kind="iterator")
+    if name == "values":
+        return values
+    return state.new("zip", [state.view(receiver, "keys", kind="range"), values])
+
+
+def _describing(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    return Thing(varies=receiver.varies)
+
+
+def _waiting(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    state.wait(call.node)
+    if name == "numpy":
+        return state.view(receiver, name, kind="array")
+    return state.new()
+
+
+def _backward(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    state.emit(Backward(state.site(call.node)))
+    state.compute(call.node, [receiver], heavy=True)
+    return NONE
+
+
+def _skip_test(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    raise Jump("raise")
+
+
+# The methods that mean the same on anything but a module.
+BY_NAME: dict[str, MethodModel] = {
+    **dict.fromkeys(VIEWS, _view),
+    **dict.fromkeys(DESCRIBING | HARMLESS, _describing),
+    **dict.fromkeys(WAITING, _waiting),
+    "items": _entries,
+    "values": _entries,
+    "backward": _backward,
+    "skipTest": _skip_test,
+}
+
+
+def call_any(state: State, receiver: Thing, name: str, call: Call) -> Value:
+    """Follows a method that has no model of its own. Its name tells what the receiver is, where nothing else has."""
+    if name in ("to", "cuda", "cpu", "to_empty", "type"):
+        return _moving(state, receiver, name, call)
+    if name in ("parameters", "named_parameters") or (name == "eval" and not call.values):
+        if receiver.kind in (None, "imported"):
+            receiver.kind = "module"
+        if name == "eval":
+            return receiver
+        return state.new("parameters", [receiver], place(receiver))
+    if receiver.kind == "module":
+        return _module_method(state, receiver, name, call)
+    return BY_NAME.get(name, _unknown_method)(state, receiver, name, call)

@@ -1,9 +1,10 @@
 """Output, and Sacred, which captures it."""
 
+import ast
 from itertools import pairwise
 
 from envdoctor.sources.scan.library.table import function, method
-from envdoctor.sources.scan.model.events import Output, Setting, Use
+from envdoctor.sources.scan.model.events import Made, Output, Setting, Use
 from envdoctor.sources.scan.model.state import Call, State
 from envdoctor.sources.scan.model.values import (
     NONE,
@@ -63,44 +64,62 @@ def _progress_range(state: State, call: Call) -> Value:
 @function("sacred sacred.experiment", "Experiment")
 def _experiment(state: State, call: Call) -> Value:
     experiment = state.new("experiment")
-    state.emit(Use(state.site(call.node), experiment, ""))
+    state.emit(Made(state.site(call.node), experiment))
     return experiment
+
+
+def _note_options(state: State, call: Call) -> None:
+    """Notes the options about capturing that a run is given, as a dictionary or as a command line."""
+    given = list(entries(call.keywords.get("options")).items())
+    words = []
+    for argument in contents(call.get(0, "argv") or NONE):
+        words += str(constant(argument)).split("=")
+    for option, word in pairwise(words):
+        given.append((option, Const(word)))
+    for option, value in given:
+        if option in OPTIONS:
+            state.emit(Setting(state.site(call.node), OPTIONS[option], value))
+
+
+def _run(state: State, experiment: Thing, call: Call) -> None:
+    """Follows the command that the call names, or else the main function."""
+    _note_options(state, call)
+    command = experiment.slots.get(("command", constant(call.get(0)))) or experiment.slots.get(("command", None))
+    if not isinstance(command, Function):
+        return
+    state.emit(Use(state.site(call.node), experiment, "run"))
+    arguments = Call(call.node, open=True)
+    if any(parameter.arg == "_log" for parameter in command.node.args.args):
+        arguments.keywords["_log"] = state.new("logger")
+    state.call(command, arguments)
 
 
 @method("experiment", "*")
 def _experiment_method(state: State, experiment: Thing, name: str, call: Call) -> Value:
-    """As a decorator, it gives the function back."""
     given = call.get(0)
-    if name in ("main", "automain", "command") and isinstance(given, Function):
-        state.store(
-            experiment.slots, ("command", getattr(given.node, "name", "") if name == "command" else None), given
-        )
+    if isinstance(given, Function) and name in ("main", "automain"):
+        state.store(experiment.slots, ("command", None), given)
+    elif isinstance(given, Function) and name == "command":
+        state.store(experiment.slots, ("command", given.name), given)
     if name in ("run", "run_commandline", "automain"):
-        for option, value in entries(call.keywords.get("options")).items():
-            if option in OPTIONS:
-                state.emit(Setting(state.site(call.node), OPTIONS[option], value))
-        words = [word for each in contents(call.get(0, "argv") or NONE) for word in str(constant(each)).split("=")]
-        for option, word in pairwise(words):
-            if option in OPTIONS:
-                state.emit(Setting(state.site(call.node), OPTIONS[option], Const(word)))
-        if isinstance(
-            main := experiment.slots.get(("command", constant(given))) or experiment.slots.get(("command", None)),
-            Function,
-        ):
-            state.emit(Use(state.site(call.node), experiment, "run"))
-            parameters = [each.arg for each in main.node.args.args]
-            state.call(main, Call(call.node, [], {"_log": state.new("logger")} if "_log" in parameters else {}, True))
+        _run(state, experiment, call)
+    # As a decorator, it gives the function back.
     return given if isinstance(given, Function) else state.new()
 
 
-def set_filter(state: State, experiment: Thing, call: Call) -> None:
-    """Notes a filter that hands on all the output. One that cuts it short is the cure."""
-    given = call.args[0]
-    keeps = isinstance(given, Ref) or kind(given) == "imported"
-    if isinstance(given, Function):
-        text = Thing()
-        with state.aside():
-            result = state.call(given, Call(call.node, [text]))
-            cut = any(kind(each) == "slice" for each in (*text.slots.values(), *flattened([result])))
-            keeps = isinstance(result, Thing) and not cut
-    state.emit(Use(state.site(call.node), experiment, "captured_out_filter", given if keeps else None))
+def _keeps_all(state: State, output_filter: Value, node: ast.AST) -> bool:
+    """Tells whether a filter hands on all the output. One that cuts it short is the cure."""
+    if not isinstance(output_filter, Function):
+        return isinstance(output_filter, Ref) or kind(output_filter) == "imported"
+    text = Thing()
+    with state.aside():
+        result = state.call(output_filter, Call(node, [text]))
+        is_cut = any(kind(value) == "slice" for value in (*text.slots.values(), *flattened([result])))
+        return isinstance(result, Thing) and not is_cut
+    return False
+
+
+def set_filter(state: State, experiment: Thing, output_filter: Value, node: ast.AST) -> None:
+    """Notes that an experiment is given a filter. The event has it as its value only if it keeps all the output."""
+    keeps_all = _keeps_all(state, output_filter, node)
+    state.emit(Use(state.site(node), experiment, "captured_out_filter", output_filter if keeps_all else None))

@@ -1,13 +1,14 @@
-"""What a program does that matters to a rule, in the order in which it would happen."""
+"""What a program does that matters to a check, in the order in which it would happen."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from envdoctor.sources.scan.model.values import Device, Loop, Scope, Thing, Value
+from envdoctor.sources.scan.source import Source
 
 Likelihood = Literal["default", "option", "routine", "typed", "unknown"]
 
@@ -25,18 +26,31 @@ class Guard:
     likelihood: Likelihood
     fatal: bool = False
 
+    @property
+    def by_default(self) -> bool:
+        """Whether a run with no options takes this side, at least now and then."""
+        return self.likelihood in ("default", "routine")
+
 
 class Frame(NamedTuple):
-    """A place in one function."""
+    """A place in one function: a node, the statement that holds it, and the variables there."""
 
     node: ast.AST
     statement: ast.stmt
     scope: Scope
 
+    @property
+    def source(self) -> Source:
+        return self.scope.source
+
 
 @dataclass(eq=False, slots=True)
 class Site:
-    """Where and under which conditions something happens. `frames` lead from the outermost call to the place itself."""
+    """The place where something happens, and the conditions and loops around it.
+
+    `frames` lead from the outermost call to the place itself, and `tick` orders the sites in time. If it is `caught`,
+    a handler would catch an error of CUDA's. `under_main` is for code under `if __name__ == "__main__":`.
+    """
 
     frames: tuple[Frame, ...]
     guards: tuple[Guard, ...]
@@ -44,6 +58,14 @@ class Site:
     tick: int
     caught: bool
     under_main: bool
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def source(self) -> Source:
+        return self.frames[-1].source
 
     @property
     def node(self) -> ast.AST:
@@ -56,32 +78,43 @@ class Site:
     @property
     def by_default(self) -> bool:
         """Whether a run with no options gets here."""
-        return all(guard.likelihood in ("default", "routine") for guard in self.guards)
+        return all(guard.by_default for guard in self.guards)
 
     def may_precede(self, later: Site) -> bool:
-        sides = {guard.test: guard.side for guard in later.guards}
-        return all(
-            sides.get(guard.test, guard.side) == guard.side and (not guard.fatal or guard in later.guards)
-            for guard in self.guards
-        )
+        """Tells whether one run can get here and then to a later site."""
+        later_sides = {guard.test: guard.side for guard in later.guards}
+        for guard in self.guards:
+            if later_sides.get(guard.test, guard.side) != guard.side:
+                return False
+            if guard.fatal and guard not in later.guards:
+                return False
+        return True
+
+    def precedes(self, other: Site) -> bool:
+        return self.tick < other.tick and self.may_precede(other)
 
     def goes_with(self, later: Site) -> bool:
-        """Whether one of the two happens whenever the other does."""
-        mine, its = (
-            {(guard.test, guard.side) for guard in site.guards if guard.likelihood != "default"}
-            for site in (self, later)
-        )
+        """Tells whether one of the two happens whenever the other does."""
+        mine, its = self._conditions(), later._conditions()
         return self.may_precede(later) and (mine <= its or its <= mine)
+
+    def _conditions(self) -> set[tuple[Hashable, bool]]:
+        return {(guard.test, guard.side) for guard in self.guards if guard.likelihood != "default"}
 
 
 @dataclass(eq=False, slots=True)
 class Event:
+    """Something that the program does."""
+
     at: Site
 
 
 @dataclass(eq=False, slots=True)
 class Cuda(Event):
-    """Starts CUDA. If `required`, it raises without a GPU. With `chosen`, the user may have picked another device."""
+    """A call that starts CUDA.
+
+    If `required`, it raises without a GPU. With `chosen`, the user may have picked another device.
+    """
 
     required: bool
     chosen: bool = False
@@ -89,7 +122,7 @@ class Cuda(Event):
 
 @dataclass(eq=False, slots=True)
 class Work(Event):
-    """Launches kernels."""
+    """A launch of kernels. `heavy` ones, such as a model's, take long enough to be worth timing."""
 
     device: Device
     heavy: bool
@@ -97,7 +130,7 @@ class Work(Event):
 
 @dataclass(eq=False, slots=True)
 class Wait(Event):
-    """Waits for a GPU, or runs code that might."""
+    """A wait for a GPU, or a call of code that might wait."""
 
 
 @dataclass(eq=False, slots=True)
@@ -110,7 +143,10 @@ class Aim(Event):
 
 @dataclass(eq=False, slots=True)
 class Move(Event):
-    """`varies` is the subject's at that time. With `replaces`, a module gets new parameter objects."""
+    """A move of a module, or a copy of a tensor, to a device.
+
+    `varies` is the subject's at that time. With `replaces`, a module gets new parameter objects.
+    """
 
     subject: Thing
     source: Device | None
@@ -121,8 +157,15 @@ class Move(Event):
 
 
 @dataclass(eq=False, slots=True)
+class Made(Event):
+    """The making of an optimizer or of an experiment."""
+
+    subject: Thing
+
+
+@dataclass(eq=False, slots=True)
 class Use(Event):
-    """A method or attribute of an optimizer or an experiment. `name` is "" where it is made."""
+    """A use of a method or an attribute of an optimizer or an experiment."""
 
     subject: Thing
     name: str
@@ -131,29 +174,29 @@ class Use(Event):
 
 @dataclass(eq=False, slots=True)
 class Write(Event):
-    """Changes these objects, or hands them to code that might."""
+    """A change to these objects, or a call that hands them to code that might change them."""
 
     subjects: list[Value]
 
 
 @dataclass(eq=False, slots=True)
 class InPlace(Write):
-    """Certainly changes a tensor."""
+    """A certain change to a tensor."""
 
 
 @dataclass(eq=False, slots=True)
 class Foreign(Write):
-    """Calls code in another file."""
+    """A call of code that is not followed."""
 
 
 @dataclass(eq=False, slots=True)
 class Backward(Event):
-    """Marks a loop as one that trains."""
+    """A backward pass or an optimizer's step, which marks the loops around it as ones that train."""
 
 
 @dataclass(eq=False, slots=True)
 class Elapsed(Event):
-    """One reading of the clock is subtracted from another."""
+    """A subtraction of one reading of the clock from another."""
 
     start: Site
     end: Site
@@ -161,7 +204,7 @@ class Elapsed(Event):
 
 @dataclass(eq=False, slots=True)
 class Setting(Event):
-    """Sets an environment variable or a switch. A `value` of None removes it."""
+    """A change to an environment variable or a switch. A `value` of None removes it."""
 
     variable: str
     value: Value | None
@@ -169,7 +212,7 @@ class Setting(Event):
 
 @dataclass(eq=False, slots=True)
 class Child(Event):
-    """Starts a process, which was set up at `origin` and does `events`. An unknown start method is None."""
+    """The start of a process, which was set up at `origin` and does `events`. An unknown start method is None."""
 
     origin: Site
     method: str | None = None
@@ -179,19 +222,19 @@ class Child(Event):
 
 @dataclass(eq=False, slots=True)
 class Output(Event):
-    """Writes to stdout or stderr."""
+    """A write to stdout or stderr."""
 
 
 @dataclass(eq=False, slots=True)
 class Fallback(Event):
-    """Carries on with the CPU, for want of a GPU or `by_option`."""
+    """A choice of the CPU, for want of a GPU or `by_option`."""
 
     by_option: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class Uncalled(Event):
-    """Tests the function is_available itself, which is always true."""
+    """A test of the function is_available itself, which is always true."""
 
 
 E = TypeVar("E", bound=Event)
@@ -199,7 +242,7 @@ E = TypeVar("E", bound=Event)
 
 @dataclass(slots=True)
 class Trace:
-    """One way into a file: its top level, or a function that nothing in it calls.
+    """The events of one way into a file: its top level, or a function that nothing in it calls.
 
     Events before the tick `begins` set the scene: the top level's, then from `prepared` on those of `__init__`.
     `ticks` says when each name or attribute was last assigned.
@@ -212,9 +255,24 @@ class Trace:
     _by_type: dict[type, list[Any]] = field(default_factory=dict)
 
     def all(self, wanted: type[E]) -> list[E]:
+        """Gives the events of one type, with those that set the scene."""
         if wanted not in self._by_type:
             self._by_type[wanted] = [event for event in self.events if isinstance(event, wanted)]
         return self._by_type[wanted]
 
-    def own(self, wanted: type[E]) -> Iterator[E]:
-        return (event for event in self.all(wanted) if event.at.tick >= self.begins)
+    def own(self, wanted: type[E]) -> list[E]:
+        """Gives the events of one type, without those that set the scene."""
+        return [event for event in self.all(wanted) if event.at.tick >= self.begins]
+
+    def after(self, wanted: type[E], site: Site) -> list[E]:
+        return [event for event in self.all(wanted) if event.at.tick > site.tick]
+
+    def between(self, wanted: type[E], start: Site, end: Site) -> list[E]:
+        return [event for event in self.all(wanted) if start.tick < event.at.tick < end.tick]
+
+    def cuda_start(self, before: Site) -> Cuda | None:
+        """Finds the first call to start CUDA on the way to a place."""
+        for call in self.all(Cuda):
+            if call.at.tick < before.tick and call.at.goes_with(before):
+                return call
+        return None

@@ -26,16 +26,17 @@ from envdoctor.sources.scan.model.values import (
     Value,
     flattened,
     on_gpu,
-    place,
+    places,
     varying,
 )
+from envdoctor.sources.scan.source import Source
 
 How = Literal["return", "raise", "break", "continue"]
 Changes = dict[tuple[int, Hashable], tuple[Slots, Value]]
 
 
 class Jump(Exception):
-    """Control leaves the block. A "raise" is also an exit from the program."""
+    """The way in which control leaves a block. A "raise" also stands for an exit from the program."""
 
     def __init__(self, how: How) -> None:
         self.how = how
@@ -43,15 +44,18 @@ class Jump(Exception):
 
 @dataclass(slots=True)
 class Call:
-    """With `open`, there may be more arguments than are known."""
+    """The arguments of a call. With `open`, there may be more than are known."""
 
     node: ast.AST
     args: list[Value] = field(default_factory=list)
     keywords: dict[str, Value] = field(default_factory=dict)
     open: bool = False
 
-    def get(self, position: int | None, name: str = "") -> Value | None:
-        return self.args[position] if position is not None and position < len(self.args) else self.keywords.get(name)
+    def get(self, position: int, name: str = "") -> Value | None:
+        """Gives an argument by its position or its name."""
+        if position < len(self.args):
+            return self.args[position]
+        return self.keywords.get(name)
 
     @property
     def values(self) -> list[Value]:
@@ -59,15 +63,18 @@ class Call:
 
 
 class State(ABC):
-    """A file is followed on a machine `with_gpu`, and again on one without. `process` holds what is global to one."""
+    """What the interpreter knows at one point of the program, and all that the models of libraries may use of it.
 
-    def __init__(self, with_gpu: bool) -> None:
+    A file is followed on a machine `with_gpu`, and again on one without. `process` holds what is global to a process.
+    """
+
+    def __init__(self, source: Source, with_gpu: bool) -> None:
         self.with_gpu = with_gpu
         self.events: list[Event] = []
         self.journal: list[tuple[Slots, Hashable, Value | None]] = []
         self.ticks: dict[tuple[int, Hashable], int] = {}
         self.tick = 1
-        self.scope = self.globals = Scope()
+        self.scope = self.globals = Scope(source)
         self.statement: ast.stmt = ast.Pass()
         self.callers: tuple[Frame, ...] = ()
         self.guards: tuple[Guard, ...] = ()
@@ -88,18 +95,19 @@ class State(ABC):
 
     @abstractmethod
     def element(self, iterable: Value, node: ast.AST) -> Value:
-        """Any one of the things that iterating gives."""
+        """Gives any one of the things that iterating gives."""
 
     @abstractmethod
     def repeat(self, node: ast.AST, body: Callable[[], object], rounds: int | None = None) -> None:
         """Follows `body` as that of a loop."""
 
     def store(self, slots: Slots, key: Hashable, value: Value) -> None:
+        """Changes a slot in a way that `rewind` can undo."""
         self.journal.append((slots, key, slots.get(key)))
         slots[key] = value
 
     def assign(self, slots: Slots, key: Hashable, value: Value) -> None:
-        """A store that the program itself makes."""
+        """Stores a value as the program itself does, and notes when."""
         if slots.get(key) != value:
             self.ticks[id(slots), key] = self.tick
         self.store(slots, key, value)
@@ -130,6 +138,7 @@ class State(ABC):
             self.rewind(mark)
 
     def site(self, node: ast.AST) -> Site:
+        """Describes the present place, and advances the time."""
         self.tick += 1
         frames = (*self.callers, Frame(node, self.statement, self.scope))
         return Site(frames, self.guards, self.loops, self.tick - 1, self.caught, self.under_main)
@@ -138,46 +147,64 @@ class State(ABC):
         self.events.append(event)
 
     def new(self, kind: Kind | None = None, parts: Iterable[Value] = (), at: Device | None = None) -> Thing:
-        return Thing(kind, self.varies, parts=tuple(parts), slots={PLACE: at} if at else {})
+        """Makes an object that is another one in each round of the loops around."""
+        thing = Thing(kind, self.varies, parts=tuple(parts))
+        if at:
+            thing.slots[PLACE] = at
+        return thing
 
     def sequence(self, values: Iterable[Value], exact: bool = True) -> Thing:
+        """Makes a list or a tuple."""
         held = tuple(values)
         return Thing("list", varying(held), slots={ITEMS: Items(held, exact)})
 
     def view(self, parent: Thing, how: Hashable, operands: Iterable[Value] = (), kind: Kind | None = None) -> Thing:
-        """The same object whenever the same is made of the same, as by `x.float()` or `x[i]`."""
+        """Gives a view, such as `x.float()` or `x[i]`. The same operation on the same operands gives the same one."""
         operands = tuple(operands)
-        key = ("view", how, *(each.value if isinstance(each, Const) else each for each in operands))
+        key = ("view", how, *map(_identity, operands))
         found = parent.slots.get(key)
         if not isinstance(found, Thing):
             found = parent.slots[key] = Thing(kind, parent.varies | varying(operands), parent)
         return found
 
     def resolved(self, device: Device) -> Device:
-        """With the current GPU in place of a missing index."""
+        """Puts the current GPU in place of a missing index."""
         if device.type != "cuda" or device.index is not None:
             return device
         current = self.process["gpu"]
-        return Device("cuda", current.index if isinstance(current, Device) else Thing(), device.option)
+        index = current.index if isinstance(current, Device) else Thing()
+        return Device("cuda", index, device.option)
 
     def default_device(self) -> Device | None:
         device = self.process["default device"]
         return self.resolved(device) if isinstance(device, Device) else None
 
     def use_cuda(self, node: ast.AST, device: Device | None = None) -> None:
+        """Notes a call that raises without a GPU."""
         chosen = device is not None and (device.option or isinstance(device.index, Thing))
-        self.emit(Cuda(self.site(node), True, chosen))
+        self.emit(Cuda(self.site(node), required=True, chosen=chosen))
 
     def compute(self, node: ast.AST, operands: Iterable[Value], heavy: bool) -> Device | None:
         """Notes the kernels that an operation on these launches, and returns where its result is."""
-        operands = [each for each in flattened(operands, 1) if isinstance(each, Thing)]
-        places = [found for each in operands if (found := place(each))]
-        if gpu := next((each for each in places if each.type == "cuda"), None):
-            self.emit(Work(self.site(node), gpu, heavy))
-            return gpu
-        return next((each for each in places if each.type != "cpu"), places[0] if places else None)
+        devices = places(flattened(operands, 1))
+        for device in devices:
+            if device.type == "cuda":
+                self.emit(Work(self.site(node), device, heavy))
+                return device
+        for device in devices:
+            if device.type != "cpu":
+                return device
+        return devices[0] if devices else None
 
     def read(self, node: ast.AST, values: Iterable[Value]) -> None:
-        """The CPU looks at these, and so waits for those that are on a GPU."""
+        """Notes that the CPU looks at these values, and so waits for those that are on a GPU."""
         if any(map(on_gpu, flattened(values))):
-            self.emit(Wait(self.site(node)))
+            self.wait(node)
+
+    def wait(self, node: ast.AST) -> None:
+        self.emit(Wait(self.site(node)))
+
+
+def _identity(operand: Value) -> Hashable:
+    """Gives what tells an operand from others. Two constants are the same if they are equal."""
+    return operand.value if isinstance(operand, Const) else operand

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from envdoctor.sources.scan.source import Source
+
 # fmt: off
 Kind = Literal[
     "tensor", "parameter", "batch", "array", "dtype", "module", "parameters", "optimizer", "loader", "dataset",
@@ -16,16 +18,21 @@ Kind = Literal[
     "super", "generator", "slice", "scaler", "type test", "negated clock",
 ]
 # fmt: on
-# Keys of `Thing.slots` that no attribute can have.
-PLACE, ITEMS, ANY_KEY = ("place",), ("items",), ("item",)
 DATA = ("tensor", "parameter", "batch", "array")
-DEVICE = re.compile(r"(cpu|cuda|meta|xla|mps|xpu)(?::(.*))?", re.DOTALL)
+
+# Keys of `Thing.slots` that no attribute can have. A dictionary's entries are under ("item", key).
+PLACE = ("place",)
+ITEMS = ("items",)
+ANY_KEY = ("item",)
+
+DEVICE_NAME = re.compile(r"(cpu|cuda|meta|xla|mps|xpu)(?::(.*))?", re.DOTALL)
 LARGEST_FAMILY = 300
+MOST_FLATTENED = 20
 
 
 @dataclass(eq=False, slots=True)
 class Const:
-    """With `option`, it is only a default, which the command line or the environment can change."""
+    """A constant. With `option`, it is only a default, which the command line or the environment can change."""
 
     value: Any
     option: bool = False
@@ -40,7 +47,10 @@ class Ref:
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """An unknown `type` is None. An `index` of None is the current GPU. With `text`, it is a string that names one."""
+    """A torch.device or, with `text`, a string or a number that names one.
+
+    An unknown `type` is None. An `index` of None is the current GPU.
+    """
 
     type: str | None
     index: int | Thing | None = None
@@ -48,12 +58,16 @@ class Device:
     text: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.type}" + ("" if self.index is None else f":{self.index if isinstance(self.index, int) else 'N'}")
+        if self.index is None:
+            return f"{self.type}"
+        if isinstance(self.index, int):
+            return f"{self.type}:{self.index}"
+        return f"{self.type}:N"
 
 
 @dataclass(frozen=True, slots=True)
 class Items:
-    """What a list holds. Unless `exact`, these are samples, of an unknown number."""
+    """The contents of a list. Unless `exact`, these are samples, of an unknown number."""
 
     values: tuple[Value, ...]
     exact: bool
@@ -61,12 +75,16 @@ class Items:
 
 @dataclass(eq=False, slots=True)
 class Scope:
+    """The variables of a file, a class body or one call. `declared` says where its global and nonlocal names live."""
+
+    source: Source
     parent: Scope | None = None
     function: Function | None = None
     slots: Slots = field(default_factory=dict)
     declared: dict[str, Scope] = field(default_factory=dict)
 
     def chain(self) -> Iterator[Scope]:
+        """Gives this scope, and then those around it."""
         scope: Scope | None = self
         while scope:
             yield scope
@@ -75,6 +93,8 @@ class Scope:
 
 @dataclass(eq=False, slots=True)
 class Function:
+    """A function whose source is at hand. A method has an `owner`, and a `receiver` once it is bound."""
+
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
     defaults: dict[str, Value]
@@ -82,24 +102,44 @@ class Function:
     receiver: Value | None = None
     decorators: tuple[str, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "")
+
 
 @dataclass(eq=False, slots=True)
 class Class:
+    """A class whose source is at hand. Its `lineage` is itself, and then its ancestors whose source is at hand."""
+
     node: ast.ClassDef
     bases: list[Value]
     slots: Slots = field(default_factory=dict)
     lineage: list[Class] = field(default_factory=list)
 
-    def find(self, name: str) -> Value | None:
-        return next((each.slots[name] for each in self.lineage if name in each.slots), None)
+    def find(self, name: str, skip: int = 0) -> Value | None:
+        """Looks up a member, past the first `skip` classes of the lineage."""
+        for ancestor in self.lineage[skip:]:
+            if name in ancestor.slots:
+                return ancestor.slots[name]
+        return None
 
-    def foreign_bases(self) -> list[Value]:
-        return [base for each in self.lineage for base in each.bases if not isinstance(base, Class)]
+    def has_method(self, name: str) -> bool:
+        return isinstance(self.find(name), Function)
+
+    def library_bases(self) -> list[str]:
+        """Gives the full names of the classes in known libraries that it inherits from."""
+        names = []
+        for ancestor in self.lineage:
+            names += [base.name for base in ancestor.bases if isinstance(base, Ref)]
+        return names
 
 
 @dataclass(eq=False, slots=True)
 class Loop:
-    """An `unrolled` loop is followed once for each of its few items, and any other once for them all."""
+    """One run of a loop, which began under this many `guards`.
+
+    An `unrolled` loop is followed once for each of its few items, and any other once for them all.
+    """
 
     node: ast.AST
     scope: Scope
@@ -110,10 +150,10 @@ class Loop:
 
 @dataclass(eq=False, slots=True)
 class Thing:
-    """Any other object, of which nothing may be known.
+    """Any other object, of which nothing may be known. things.py has the subclasses of which more is known.
 
     It is another object, or has other contents, in each round of the loops in `varies`. It is an attribute (with
-    `name`), an item or a view of `parent`, and is made of `parts`. `detail` belongs to its `kind`.
+    `name`), an item or a view of `parent`, and is made of `parts`.
     """
 
     kind: Kind | None = None
@@ -122,14 +162,17 @@ class Thing:
     name: str | None = None
     parts: tuple[Value, ...] = ()
     cls: Class | None = None
-    detail: Any = None
     slots: Slots = field(default_factory=dict)
 
     def ancestry(self) -> Iterator[Thing]:
+        """Gives this object, then the one that it is an attribute, item or view of, and so on."""
         thing: Thing | None = self
         while thing:
             yield thing
             thing = thing.parent
+
+    def has_method(self, name: str) -> bool:
+        return self.cls is not None and self.cls.has_method(name)
 
 
 Value = Const | Ref | Device | Items | Function | Class | Thing
@@ -143,25 +186,39 @@ def kind(value: Value | None) -> Kind | None:
 
 
 def constant(value: Value | None) -> Any:
-    """None also where it is not a constant."""
+    """Gives the Python value of a constant, and None for anything else."""
     return value.value if isinstance(value, Const) else None
 
 
 def is_none(value: Value | None) -> bool:
+    """Tells whether an argument is None or was left out."""
     return value is None or (isinstance(value, Const) and value.value is None)
 
 
 def is_option(*values: Value | None) -> bool:
+    """Tells whether any of the values is only a default."""
     return any(isinstance(value, Const | Device) and value.option for value in values)
 
 
+def things_among(values: Iterable[Value | None]) -> list[Thing]:
+    return [value for value in values if isinstance(value, Thing)]
+
+
 def place(value: Value | None) -> Device | None:
-    """Where a tensor or a module is, if that is known."""
+    """Gives the device that a tensor or a module is on, if that is known."""
     while isinstance(value, Thing):
-        if (found := value.slots.get(PLACE)) is not None:
-            return found if isinstance(found, Device) else None
+        found = value.slots.get(PLACE)
+        if isinstance(found, Device):
+            return found
+        if found is not None:
+            return None
         value = value.parent
     return None
+
+
+def places(values: Iterable[Value]) -> list[Device]:
+    """Gives the devices of those values whose device is known."""
+    return list(filter(None, map(place, values)))
 
 
 def on_gpu(value: Value | None) -> bool:
@@ -170,84 +227,114 @@ def on_gpu(value: Value | None) -> bool:
 
 
 def as_device(value: Value | None) -> Device | None:
-    """The device that a value names, as torch reads it."""
+    """Gives the device that a value names, as torch reads it."""
     if isinstance(value, Device):
         return value
     if isinstance(value, Const):
-        if type(value.value) is int:
-            return Device("cuda", value.value if value.value >= 0 else Thing(), value.option, True)
-        if isinstance(value.value, str) and (match := DEVICE.fullmatch(value.value)):
-            known = match[2] is None or re.fullmatch("[0-9]{1,4}", match[2])
-            index = (None if match[2] is None else int(match[2])) if known else Thing()
-            return Device(match[1], index, value.option, True)
+        return _named_device(value)
     if isinstance(value, Thing) and value.kind == "rank":
         return Device("cuda", value, text=True)
     return None
 
 
+def _named_device(name: Const) -> Device | None:
+    index: int | Thing | None
+    if type(name.value) is int:
+        index = name.value if name.value >= 0 else Thing()
+        return Device("cuda", index, name.option, text=True)
+    match = isinstance(name.value, str) and DEVICE_NAME.fullmatch(name.value)
+    if not match:
+        return None
+    device_type, number = match.groups()
+    if number is None:
+        index = None
+    elif re.fullmatch("[0-9]{1,4}", number):
+        index = int(number)
+    else:
+        index = Thing()
+    return Device(device_type, index, name.option, text=True)
+
+
+def as_gpu(value: Value | None) -> Device:
+    """Gives the device that a value names where torch takes it for a GPU, as `.cuda(value)` does."""
+    if is_none(value):
+        return Device("cuda")
+    if named := as_device(value):
+        return named
+    return Device("cuda", value if isinstance(value, Thing) else Thing())
+
+
 def items(value: Value | None) -> Items | None:
-    found = value.slots.get(ITEMS) if isinstance(value, Thing) else None
+    """Gives the contents of a list, and None for anything else."""
+    if not isinstance(value, Thing):
+        return None
+    found = value.slots.get(ITEMS)
     return found if isinstance(found, Items) else None
 
 
+def exact_items(value: Value | None) -> tuple[Value, ...] | None:
+    """Gives the items of a list if all of them are known."""
+    held = items(value)
+    return held.values if held and held.exact else None
+
+
 def entries(value: Value | None) -> dict[Any, Value]:
-    """What a dictionary is known to hold under constant keys."""
-    slots = value.slots if isinstance(value, Thing) else {}
-    return {key[1]: each for key, each in slots.items() if isinstance(key, tuple) and key[0] == "item" and key[1:]}
+    """Gives what a dictionary is known to hold under constant keys."""
+    found = {}
+    if isinstance(value, Thing):
+        for key, entry in value.slots.items():
+            if isinstance(key, tuple) and key[0] == "item" and key != ANY_KEY:
+                found[key[1]] = entry
+    return found
 
 
 def contents(value: Value) -> list[Value]:
-    """What a list or a dictionary holds."""
+    """Gives what a list or a dictionary holds."""
     if not isinstance(value, Thing) or value.kind not in ("list", "dict"):
         return []
-    if found := items(value):
-        return list(found.values)
-    return [each for key, each in value.slots.items() if isinstance(key, tuple) and key[0] == "item"]
+    if held := items(value):
+        return list(held.values)
+    return [entry for key, entry in value.slots.items() if isinstance(key, tuple) and key[0] == "item"]
 
 
 def flattened(values: Iterable[Value], depth: int = 2) -> Iterator[Value]:
+    """Gives the values, and what the lists and dictionaries among them hold."""
     for value in values:
         yield value
         if depth:
-            yield from flattened(contents(value)[:20], depth - 1)
+            yield from flattened(contents(value)[:MOST_FLATTENED], depth - 1)
 
 
 def family(root: Thing) -> list[Thing]:
-    """A module and what moves with it. Plain tensors among its attributes do not."""
+    """Gives a module and what moves with it. Plain tensors among its attributes do not."""
     found = {root: None}
     waiting = [root]
     while waiting and len(found) < LARGEST_FAMILY:
         thing = waiting.pop()
-        for each in (*thing.parts, *thing.slots.values(), *contents(thing)):
-            moves = kind(each) in (None, "module", "parameter", "list", "dict")
-            if isinstance(each, Thing) and moves and each not in found:
-                found[each] = None
-                waiting.append(each)
+        for member in things_among((*thing.parts, *thing.slots.values(), *contents(thing))):
+            if member.kind in (None, "module", "parameter", "list", "dict") and member not in found:
+                found[member] = None
+                waiting.append(member)
     return list(found)
 
 
 def varying(values: Iterable[Value | None]) -> frozenset[Loop]:
+    """Gives the loops in which any of the values differs from round to round."""
     loops: frozenset[Loop] = frozenset()
     for value in values:
-        index = value.index if isinstance(value, Device) else value
-        if isinstance(index, Thing) and index.varies:
-            loops |= index.varies
+        changing = value.index if isinstance(value, Device) else value
+        if isinstance(changing, Thing) and changing.varies:
+            loops |= changing.varies
     return loops
 
 
-def rounds(iterable: Value) -> int | None:
-    """How many rounds a loop over a range has, by default."""
-    if not isinstance(iterable, Thing):
-        return None
-    if iterable.kind == "progress":
-        return rounds(iterable.parts[0])
-    return iterable.detail if iterable.kind == "range" and isinstance(iterable.detail, int) else None
-
-
 def truth(value: Value) -> bool | None:
+    """Tells whether a value counts as true, or gives None if that is not known."""
     if isinstance(value, Const):
         return bool(value.value)
     if isinstance(value, Thing):
-        found = items(value)
-        return bool(found.values) if found and found.exact else None
-    return None if isinstance(value, Ref) else True
+        held = exact_items(value)
+        return None if held is None else bool(held)
+    if isinstance(value, Ref):
+        return None
+    return True

@@ -2,8 +2,8 @@
 
 import ast
 
-from envdoctor.sources.scan import edits
-from envdoctor.sources.scan.checks.base import Names
+from envdoctor.sources.scan.edits import patches as edits
+from envdoctor.sources.scan.edits.names import Names
 from envdoctor.sources.scan.library.tensors import VIEWS
 from envdoctor.sources.scan.model.events import Backward, Frame, Move, Trace, Work, Write
 from envdoctor.sources.scan.model.values import Loop

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from envdoctor.sources.scan.sieve import BLOCKS
 from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.syntax import BLOCKS, header_end
 
 # Unchanged lines between two changes are shown up to this many.
 LONGEST_GAP = 2
@@ -19,12 +19,6 @@ class Patch(NamedTuple):
     first: int
     last: int
     lines: list[str]
-
-
-def header_end(statement: ast.stmt) -> int:
-    """The last line of a statement, without the block that it opens."""
-    body = getattr(statement, "body", None)
-    return max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno or statement.lineno
 
 
 def indentation(source: Source, statement: ast.stmt) -> str | None:

@@ -1,27 +1,8 @@
-"""What a rule hands back, and how it writes a value as code."""
+"""How an edit writes a value as code."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-
-from envdoctor.sources.scan.edits import Patch
 from envdoctor.sources.scan.model.events import Frame, Trace
 from envdoctor.sources.scan.model.values import Const, Device, Ref, Thing, Value, as_device, kind, place
 from envdoctor.sources.scan.source import Source
-
-
-@dataclass
-class Mistake:
-    """A case of a rule, at a place. The `patches` remove it, where a safe edit is known."""
-
-    rule: str
-    case: str
-    at: Frame
-    values: dict[str, str] = field(default_factory=dict)
-    patches: list[Patch] = field(default_factory=list)
-
-
-Mistakes = Iterator[Mistake]
-Rule = Callable[[Trace, Source], Mistakes]
 
 
 class Names:

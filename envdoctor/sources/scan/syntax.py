@@ -1,0 +1,73 @@
+"""Questions about a piece of code that its syntax alone answers."""
+
+import ast
+from collections.abc import Iterator
+from typing import TypeVar
+
+# The fields of a node that hold statements, or clauses that hold statements.
+BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+
+Node = TypeVar("Node", bound=ast.AST)
+
+
+def nodes_in(root: ast.AST, wanted: type[Node]) -> Iterator[Node]:
+    """Gives the nodes of one type in a piece of code."""
+    for node in ast.walk(root):
+        if isinstance(node, wanted):
+            yield node
+
+
+def loaded_names(root: ast.AST) -> set[str]:
+    return {name.id for name in nodes_in(root, ast.Name) if isinstance(name.ctx, ast.Load)}
+
+
+def stored_names(root: ast.AST) -> set[str]:
+    return {name.id for name in nodes_in(root, ast.Name) if isinstance(name.ctx, ast.Store)}
+
+
+def first_line(node: ast.AST) -> int:
+    """Gives the line on which a node starts, which for a definition is that of its first decorator."""
+    if decorators := getattr(node, "decorator_list", None):
+        node = decorators[0]
+    line: int = getattr(node, "lineno", 0)
+    return line
+
+
+def last_line(node: ast.AST) -> int:
+    if isinstance(node, ast.match_case):
+        node = node.body[-1]
+    line: int = getattr(node, "end_lineno", 0)
+    return line
+
+
+def lines_spanned(node: ast.AST) -> int:
+    return last_line(node) - getattr(node, "lineno", 0) + 1
+
+
+def header_end(statement: ast.stmt) -> int:
+    """Gives the last line of a statement, without the block that it opens."""
+    if body := getattr(statement, "body", None):
+        return max(statement.lineno, first_line(body[0]) - 1)
+    return last_line(statement)
+
+
+def method_name(node: ast.AST) -> str | None:
+    """Gives "to" for `x.to(device)`, and None for anything that is no call of an attribute."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.attr
+    return None
+
+
+def receiver(node: ast.AST) -> ast.expr | None:
+    """Gives `x` for `x.to(device)`."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value
+    return None
+
+
+def is_main_guard(statement: ast.AST) -> bool:
+    """Tells whether a statement is `if __name__ == "__main__":`, or the like."""
+    if not isinstance(statement, ast.If) or not isinstance(statement.test, ast.Compare):
+        return False
+    operands = (statement.test.left, *statement.test.comparators)
+    return any(isinstance(operand, ast.Name) and operand.id == "__name__" for operand in operands)
