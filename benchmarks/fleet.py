@@ -82,10 +82,10 @@ def main() -> None:
                 write(Path(temporary, str(size)), template, size)
             for form in forms:
                 commands = [[*ENVDOCTOR, "diff", f"{temporary}/{size}", "--format", form] for size in options.sizes]
-                rounds = [[seconds(each) for each in commands] for _ in range(options.rounds)]
+                rounds = [[seconds(argv) for argv in commands] for _ in range(options.rounds)]
                 for at, size in enumerate(options.sizes):
-                    clock, processor = (statistics.median(each[at][kind] for each in rounds) for kind in (0, 1))
-                    growth = statistics.median(each[at][1] / each[0][1] for each in rounds)
+                    clock, processor = (statistics.median(timings[at][kind] for timings in rounds) for kind in (0, 1))
+                    growth = statistics.median(timings[at][1] / timings[0][1] for timings in rounds)
                     times = f"{clock:5.1f} s, {processor:5.1f} s of processor time"
                     print(f"{size:6} {label:19} as {form}: {times}, {growth:4.1f} x that of {options.sizes[0]}")
 

@@ -61,14 +61,14 @@ def main() -> None:
         "collect_env": [options.python, "-W", "ignore", "-m", "torch.utils.collect_env"],
     }
     # The first round only warms the disk cache.
-    rounds = [{name: seconds(each) for name, each in commands.items()} for _ in range(options.rounds + 1)][1:]
+    rounds = [{name: seconds(argv) for name, argv in commands.items()} for _ in range(options.rounds + 1)][1:]
     for name, baseline in [
         ("check --quick", "import torch"),
         ("check", "bare kernels"),
         ("check --quick", "collect_env"),
         ("check", "collect_env"),
     ]:
-        ratios = [each[name] / each[baseline] for each in rounds]
+        ratios = [timings[name] / timings[baseline] for timings in rounds]
         print(
             f"{name:14} {statistics.median(ratios):.2f} x {baseline:13} (from {min(ratios):.2f} to {max(ratios):.2f})"
         )

@@ -59,7 +59,7 @@ def _examine(
     with Examination(
         chosen, options | {"ignore": [ignore] if isinstance(ignore, str) else list(ignore)}
     ) as examination:
-        book = examination.load_rules([rules] if isinstance(rules, str | os.PathLike) else rules)
+        book = load_rules([rules] if isinstance(rules, str | os.PathLike) else rules)
         return examination.report(book, redact)
 
 
@@ -86,9 +86,6 @@ class Examination:
 
     def __exit__(self, *_: object) -> None:
         self._survey.stop()
-
-    def load_rules(self, site_files: Iterable[PathLike]) -> "Rulebook":
-        return load_rules(site_files)
 
     def report(self, book: "Rulebook", redact: bool, progress: Progress | None = None) -> "Report":
         from envdoctor import pipeline

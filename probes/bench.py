@@ -94,7 +94,7 @@ class Bench(Trial):
         return lambda: to.copy_(source)
 
     def _buffer(self) -> Any:
-        room = BUFFER_SHARE * min(each for each in (self.free(), host_free(), 4 * SIZES[-1]) if each is not None)
+        room = BUFFER_SHARE * min(limit for limit in (self.free(), host_free(), 4 * SIZES[-1]) if limit is not None)
         return self.torch.ones(max(size for size in SIZES if size <= max(room, SIZES[0])), dtype=self.torch.uint8)
 
     def pageable_copies(self) -> None:
@@ -110,11 +110,11 @@ class Bench(Trial):
 
     def _flat(self) -> Action:
         everything = tensors_of(self.model)
-        tensors = [each for each in everything if each.dtype == everything[0].dtype]
-        flat = self.torch.cat([each.data.flatten() for each in tensors])
+        tensors = [tensor for tensor in everything if tensor.dtype == everything[0].dtype]
+        flat = self.torch.cat([tensor.data.flatten() for tensor in tensors])
 
         def move() -> None:
-            for tensor, part in zip(tensors, flat.to(self.device).split([each.numel() for each in tensors])):
+            for tensor, part in zip(tensors, flat.to(self.device).split([tensor.numel() for tensor in tensors])):
                 tensor.data = part.view_as(tensor)
             self.model.to(self.device)
 
@@ -128,7 +128,7 @@ class Bench(Trial):
         """Each is prepared once, at a cost that is reported too, and then moved like the plain model."""
         if self.raw["model"]["bytes"] > BUFFER_SHARE * (host_free() or float("inf")):
             raise MemoryError("they need a second copy of the model in host memory")
-        wide = any(each.dtype in (self.torch.float32, self.torch.float64) for each in tensors_of(self.model))
+        wide = any(tensor.dtype in (self.torch.float32, self.torch.float64) for tensor in tensors_of(self.model))
         ways = {"pinned": self.pins and self._pinned, "flat": self._flat, "half": wide and self._half}
         for name, prepare in ways.items():
             if prepare:
@@ -136,10 +136,11 @@ class Bench(Trial):
                 self.release()
                 started = time.perf_counter()
                 move = prepare()
-                result: dict[str, Any] = {"setup": round(time.perf_counter() - started, 6), "seconds": []}
+                # Only the first is true: after it, torch has the pinned memory in its cache.
+                setup = self.session.setups.setdefault(name, round(time.perf_counter() - started, 6))
+                result: dict[str, Any] = {"setup": setup, "seconds": []}
                 prepared = Snapshot(self.model)
-                if self.raw["first_transfer"] < LONGEST_COPY_S:
-                    move()  # to compare with warm transfers, it too must find its device memory allocated
+                move()  # to compare with warm transfers, it too must find its device memory allocated
                 self.raw["alternatives"][name] = result
                 self.sample(result["seconds"], move, 1, 0.3, prepared.restore)
 
@@ -150,11 +151,11 @@ class Bench(Trial):
         if size is None or free is None or size <= MODEL_SHARE * free:
             self.model = self.session.model()
             self.snapshot = Snapshot(self.model)
-            sizes = [each.numel() * each.element_size() for each in tensors_of(self.model)]
+            sizes = [tensor.numel() * tensor.element_size() for tensor in tensors_of(self.model)]
             size = sum(sizes)
             if not size:
                 raise Refusal(f"--model {name} has no tensors to move")
-            parameters = sum(each.numel() for each in self.model.parameters())
+            parameters = sum(tensor.numel() for tensor in self.model.parameters())
             self.raw["model"] = {"name": name, "tensors": len(sizes), "bytes": size, "parameters": parameters}
         if free is not None and size > MODEL_SHARE * free:
             return f"--model {name} takes {_gb(size)}, and {self.device} has {_gb(free)} free"
@@ -192,6 +193,7 @@ class Session:
         self.torch, self.channel, self.monitor, self.spec, self.repeat = torch, channel, monitor, spec, repeat
         self._benches: list[Bench] = []
         self._model = None
+        self.setups: dict[str, float] = {}
 
     def model(self) -> Any:
         """Built after the first kernel, since a factory may start CUDA and so hide the cold phases."""
@@ -204,7 +206,8 @@ class Session:
 
     def publish(self) -> None:
         self.channel.facts(
-            live={"devices": [each.facts for each in self._benches]}, measurements=[each.raw for each in self._benches]
+            live={"devices": [bench.facts for bench in self._benches]},
+            measurements=[bench.raw for bench in self._benches],
         )
 
     def run(self, backend: str, ordinals: list[int], room: dict[str, float]) -> None:
@@ -213,9 +216,9 @@ class Session:
             self.publish()
             self._benches[-1].measure(room)
             self.publish()
-        if all(each.raw.get("no_room") for each in self._benches):
+        if all(bench.raw.get("no_room") for bench in self._benches):
             raise Refusal(self._benches[0].raw["no_room"])
-        measured = [each for each in self._benches if "first_transfer" in each.raw]
+        measured = [bench for bench in self._benches if "first_transfer" in bench.raw]
         for number, (source, target) in enumerate(permutations(measured, 2)):
             self._between(source, target, number)
 

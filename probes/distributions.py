@@ -44,7 +44,7 @@ class Distribution:
     def binaries(self) -> dict[str, int | None]:
         """The libraries that the installer recorded, with their sizes, largest first."""
         if self._binaries is None:
-            self._binaries = dict(sorted(self._recorded(BINARY).items(), key=lambda each: -(each[1] or 0)))
+            self._binaries = dict(sorted(self._recorded(BINARY).items(), key=lambda item: -(item[1] or 0)))
         return self._binaries
 
     def path(self, relative: str) -> str:
@@ -102,10 +102,10 @@ class Distribution:
         # conda packages keep the INSTALLER file of the machine that built them.
         names = (self.name, "pytorch") if self.name == "torch" else (self.name,)
         prefixes = tuple(f"{name}-{self.version.partition('+')[0]}-" for name in names)
-        records = [each for each in listdir(os.path.join(sys.prefix, "conda-meta")) if each.startswith(prefixes)]
+        records = [name for name in listdir(os.path.join(sys.prefix, "conda-meta")) if name.startswith(prefixes)]
         owned = any(
-            os.path.basename(self.folder) in (read(os.path.join(sys.prefix, "conda-meta", each)) or "")
-            for each in records
+            os.path.basename(self.folder) in (read(os.path.join(sys.prefix, "conda-meta", record)) or "")
+            for record in records
         )
         return "conda" if owned else self._read("INSTALLER").strip().lower().partition(" ")[0] or None
 
@@ -116,7 +116,7 @@ def _normalise(name: str) -> str:
 
 def nvidia_requirements(root: Distribution, everything: list[Distribution]) -> dict[str, str]:
     """The nvidia-* wheels that a distribution needs, directly or through others, with their version ranges."""
-    by_name = {each.name: each for each in reversed(everything)}
+    by_name = {distribution.name: distribution for distribution in reversed(everything)}
     found: dict[str, str] = {}
     queue: list[tuple[Distribution, list[str]]] = [(root, [])]
     for distribution, extras in queue:

@@ -18,7 +18,8 @@ LONGEST_FLAGS = 4096
 def from_flags(flags: str) -> tuple[list[str], list[str]]:
     """Machine-code and PTX targets, such as "86" and "90a", in nvcc's -gencode flags."""
     codes = re.findall(r"(sm|compute)_(\d+[af]?)", " ".join(re.findall(r"code=(\[[^]]*]|\w+)", flags)))
-    sass, ptx = (list(dict.fromkeys(sm for kind, sm in codes if kind == each)) for each in ("sm", "compute"))
+    sass = list(dict.fromkeys(sm for kind, sm in codes if kind == "sm"))
+    ptx = list(dict.fromkeys(sm for kind, sm in codes if kind == "compute"))
     return sass, ptx
 
 
@@ -49,7 +50,8 @@ def from_fatbins(library: Elf) -> tuple[list[str], list[str]]:
             entry += max(header, 48) + payload
     most = max(counts.values(), default=0)
     common = sorted(target for target, count in counts.items() if count * 4 >= most)
-    sass, ptx = ([f"{sm}{suffix}" for kind, sm, suffix in common if kind == each] for each in (SASS, PTX))
+    sass = [f"{sm}{suffix}" for kind, sm, suffix in common if kind == SASS]
+    ptx = [f"{sm}{suffix}" for kind, sm, suffix in common if kind == PTX]
     return sass, ptx
 
 

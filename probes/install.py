@@ -28,9 +28,9 @@ def package_facts(distribution: Distribution, quick: bool) -> dict[str, Any]:
     if name == "torch" or name in COMPANIONS or name.startswith("nvidia-"):
         # An absent module counts only if the import fails, which a quick check cannot know.
         damage = list(islice(distribution.damage(modules=not quick), MOST_DAMAGE))
-        for each in damage:
-            library = open_elf(each["path"])
-            each["truncated"] = library.truncated or not library.sections if library else each["size"] == 0 or None
+        for file in damage:
+            library = open_elf(file["path"])
+            file["truncated"] = library.truncated or not library.sections if library else file["size"] == 0 or None
         facts["damage"] = damage
     return facts
 
@@ -38,13 +38,34 @@ def package_facts(distribution: Distribution, quick: bool) -> dict[str, Any]:
 def owners(path: str, candidates: list[Distribution]) -> dict[str, Any]:
     """The distribution whose copy of a file is on disk, and the others that claim the same file."""
     size = os.path.getsize(path)
-    claims = [(each, each.binaries[path]) for each in candidates if path in each.binaries]
+    claims = [
+        (distribution, distribution.binaries[path]) for distribution in candidates if path in distribution.binaries
+    ]
     claims.sort(key=lambda claim: claim[1] != size)
     if not claims:
         return {"file": os.path.realpath(path)}
     owner = claims[0][0]
-    replaced = [each.name for each, recorded in claims[1:] if recorded != size]
+    replaced = [claimant.name for claimant, recorded in claims[1:] if recorded != size]
     return {"package": owner.name, "version": owner.version, "replaced": replaced}
+
+
+def wanted_by(everything: list[Distribution]) -> list[dict[str, Any]]:
+    """Returns the releases of torch that the installed packages accept."""
+    first_on_path = {found.name: found for found in reversed(everything) if found.name not in COMPANIONS}
+    return [wanted for name in sorted(first_on_path) for wanted in first_on_path[name].torch_ranges()]
+
+
+def describe_cuda_build(channel: Channel, package: str, relevant: list[Distribution]) -> None:
+    metadata = [
+        distribution
+        for distribution in relevant
+        if distribution.name == "torch" and distribution.site == os.path.dirname(package)
+    ]
+    if metadata:
+        channel.facts(torch={"requires": distributions.nvidia_requirements(metadata[-1], relevant)})
+    targets = fatbin.architectures(os.path.join(package, "lib"))
+    if targets:
+        channel.facts(torch={"sass": targets[0], "ptx": targets[1]})
 
 
 def run(channel: Channel, options: dict[str, Any]) -> None:
@@ -57,13 +78,10 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         torch: dict[str, Any] = torch_files.describe(package) if package else {"installed": False}
         channel.facts(torch=dict(torch, shadowed_by=shadow))
         everything = distributions.installed()
-        relevant = [each for each in everything if RELEVANT.fullmatch(each.name)]
-        packages = {each: package_facts(each, options["quick"]) for each in relevant}
+        relevant = [distribution for distribution in everything if RELEVANT.fullmatch(distribution.name)]
+        packages = {distribution: package_facts(distribution, options["quick"]) for distribution in relevant}
         channel.facts(packages=list(packages.values()))
-        first_on_path = {each.name: each for each in reversed(everything) if each.name not in COMPANIONS}
-        channel.facts(
-            torch={"wanted_by": [r for _, each in sorted(first_on_path.items()) for r in each.torch_ranges()]}
-        )
+        channel.facts(torch={"wanted_by": wanted_by(everything)})
     if not stage.ok:
         return
     if package is None:
@@ -75,25 +93,22 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
 
     if torch["backend"] == "cuda":
         with channel.stage("cuda-files"):
-            metadata = [each for each in relevant if each.name == "torch" and each.site == os.path.dirname(package)]
-            if metadata:
-                channel.facts(torch={"requires": distributions.nvidia_requirements(metadata[-1], relevant)})
-            targets = fatbin.architectures(os.path.join(package, "lib"))
-            if targets:
-                channel.facts(torch={"sass": targets[0], "ptx": targets[1]})
+            describe_cuda_build(channel, package, relevant)
 
     with channel.stage("linkage"):
         linkage = TorchLinkage(package, torch["cuda"])
-        libraries = [dict(each, **owners(each["path"], relevant)) for each in linkage.cuda_libraries()]
+        libraries = [dict(library, **owners(library["path"], relevant)) for library in linkage.cuda_libraries()]
         problems = linkage.problems()
         channel.facts(torch={"libraries": libraries, "link_problems": problems})
         if problems:  # whatever is compiled against torch would fail for the same reason
             return
         seen = {"torch"}
-        for each in everything:
-            hidden = each.name in seen
-            seen.add(each.name)
-            found = linkage.extension_problems(each) if not hidden and each.compiled else None
+        for distribution in everything:
+            hidden = distribution.name in seen
+            seen.add(distribution.name)
+            found = linkage.extension_problems(distribution) if not hidden and distribution.compiled else None
             if found is not None:
-                packages[each] = dict(packages.get(each) or each.describe(), link_problems=found)
+                packages[distribution] = dict(
+                    packages.get(distribution) or distribution.describe(), link_problems=found
+                )
         channel.facts(packages=list(packages.values()))

@@ -11,15 +11,20 @@ from .channel import Channel
 
 def listing(records: dict[str, dict[str, Any]], installed: list[distributions.Distribution]) -> list[dict[str, Any]]:
     # conda's name and version of a package need not be those in its metadata, so ownership goes by the files.
-    owned = {part for each in records.values() for path in each.get("files", []) for part in path.split("/")}
+    owned = {part for record in records.values() for path in record.get("files", []) for part in path.split("/")}
     wheels = [
-        {"name": each.name, "version": each.describe()["version"], "url": each.origin()}
-        for each in installed
-        if os.path.basename(each.folder) not in owned
+        {"name": distribution.name, "version": distribution.describe()["version"], "url": distribution.origin()}
+        for distribution in installed
+        if os.path.basename(distribution.folder) not in owned
     ]
     return wheels + [
-        {"name": name, "version": f"{each.get('version')}={each.get('build')}", "url": each.get("url"), "conda": True}
-        for name, each in records.items()
+        {
+            "name": name,
+            "version": f"{record.get('version')}={record.get('build')}",
+            "url": record.get("url"),
+            "conda": True,
+        }
+        for name, record in records.items()
     ]
 
 

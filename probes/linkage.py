@@ -49,8 +49,8 @@ class TorchLinkage:
         for folder, name in PRELOAD.findall(self._source):
             places = [os.path.join("nvidia", folder), os.path.join("nvidia", self._wheel_folder), folder]
             folders = (os.path.join(entry, place, "lib") for entry in sys.path for place in places)
-            files = ((each, file) for each in folders for file in listdir(each))
-            path = next((os.path.join(each, file) for each, file in files if file.startswith(name + ".")), None)
+            files = ((folder, file) for folder in folders for file in listdir(folder))
+            path = next((os.path.join(path, file) for path, file in files if file.startswith(name + ".")), None)
             library = open_elf(path) if path else None
             if library and library.soname not in self.loader.loaded:
                 self.loader.load(library, "sys.path")
@@ -61,7 +61,7 @@ class TorchLinkage:
         return not internal and not symbol.startswith((b"Py", b"_Py"))
 
     def problems(self) -> list[dict[str, Any]]:
-        libraries = dict.fromkeys(each for root in self._roots for each in self.loader.closure(root))
+        libraries = dict.fromkeys(elf for root in self._roots for elf in self.loader.closure(root))
         return _distinct(self.loader.problems(libraries, self._matters))
 
     def cuda_libraries(self) -> list[dict[str, Any]]:
@@ -74,19 +74,19 @@ class TorchLinkage:
     def extension_problems(self, distribution: Distribution) -> list[dict[str, Any]] | None:
         """Why a package's main library would not load beside this torch. None if it is not linked against torch."""
         paths = list(distribution.binaries)
-        linked = [each for each in map(open_elf, paths[:6]) if each and any(map(TORCH_LIBRARY.match, each.needed))]
+        linked = [elf for elf in map(open_elf, paths[:6]) if elf and any(map(TORCH_LIBRARY.match, elf.needed))]
         if not linked:
             return None
         # Packages that ship one library for each CUDA or FFmpeg version need only one of them to work.
         variants = [path for path in paths if _family(path) == _family(linked[0].path)]
-        attempts = [self._attempt(each, paths) for each in filter(None, map(open_elf, variants))]
+        attempts = [self._attempt(elf, paths) for elf in filter(None, map(open_elf, variants))]
         return attempts[0] if all(attempts) else []
 
     def _attempt(self, library: Elf, siblings: list[str]) -> list[dict[str, Any]]:
         loader = self.loader.fork()
         loader.load(library)
         # The package's Python code may first load its other libraries, or NVIDIA's wheels.
-        absent = {name for each in loader.closure(library) for name in each.needed} - set(loader.loaded)
+        absent = {name for elf in loader.closure(library) for name in elf.needed} - set(loader.loaded)
         wheels = [
             path
             for name in absent
@@ -95,13 +95,15 @@ class TorchLinkage:
         ]
         for other in filter(None, map(open_elf, wheels + siblings)):
             loader.load(other)
-        own = [each for each in loader.closure(library) if each is library or each.path in siblings]
+        own = [elf for elf in loader.closure(library) if elf is library or elf.path in siblings]
         problems = loader.problems(own, lambda _, symbol: bool(TORCH_SYMBOL.match(symbol)))
         return _distinct(
             [
-                each
-                for each in problems
-                if each["kind"] != "library" or TORCH_LIBRARY.match(each["missing"]) or "cudart" in each["missing"]
+                problem
+                for problem in problems
+                if problem["kind"] != "library"
+                or TORCH_LIBRARY.match(problem["missing"])
+                or "cudart" in problem["missing"]
             ]
         )
 
@@ -113,6 +115,8 @@ def _family(path: str) -> str:
 def _distinct(problems: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """One problem for each absent library, and one for each pair of libraries that do not fit."""
     kept: dict[Any, dict[str, Any]] = {}
-    for each in problems:
-        kept.setdefault(each["missing"] if each["kind"] == "library" else each["provider"] or each["path"], each)
+    for problem in problems:
+        kept.setdefault(
+            problem["missing"] if problem["kind"] == "library" else problem["provider"] or problem["path"], problem
+        )
     return list(kept.values())[:MOST_PROBLEMS]

@@ -82,6 +82,22 @@ def start(channel: Channel) -> Any:
     return torch
 
 
+def find_devices(torch: Any, channel: Channel, asked: str) -> tuple[str, int]:
+    """Returns the first of the backends asked for that has a device, and how many it has."""
+    backend, count = asked, 0
+    with channel.stage("available"):
+        for candidate in BACKENDS if asked in ("all", "auto") else [asked]:
+            count = device_count(torch, candidate)
+            if count:
+                backend = candidate
+                break
+    if backend != "cpu":
+        channel.facts(live={"available": count > 0, "backend": backend if count else None})
+    if sys.platform == "darwin" and not count:
+        channel.facts(live={"mps_error": why_no_mps(torch)})
+    return backend, count
+
+
 def run(channel: Channel, options: dict[str, Any]) -> None:
     bench = options.get("bench")
     if bench:
@@ -95,16 +111,7 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         return
     gc.disable()
 
-    asked = bench["device"].partition(":")[0] if bench else "all"
-    backend, count = asked, 0
-    with channel.stage("available"):
-        counts = ((each, device_count(torch, each)) for each in (BACKENDS if asked in ("all", "auto") else [asked]))
-        backend, count = next((each for each in counts if each[1]), (asked, 0))
-    if backend != "cpu":
-        channel.facts(live={"available": count > 0, "backend": backend if count else None})
-    if sys.platform == "darwin" and not count:
-        channel.facts(live={"mps_error": why_no_mps(torch)})
-
+    backend, count = find_devices(torch, channel, bench["device"].partition(":")[0] if bench else "all")
     if torch.version.cuda and not bench:
         with channel.stage("cudnn"):
             channel.facts(live={"cudnn": torch.backends.cudnn.version()})

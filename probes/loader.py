@@ -56,9 +56,9 @@ class Loader:
         return other
 
     def _add(self, name: str, library: Elf, through: str) -> None:
-        for each in (name, library.soname):
-            self.loaded.setdefault(each, library)
-            self.found_through.setdefault(each, through)
+        for alias in (name, library.soname):
+            self.loaded.setdefault(alias, library)
+            self.found_through.setdefault(alias, through)
 
     def _search(self, name: str, user: Elf, inherited: list[str]) -> tuple[Elf, str] | None:
         places = [
@@ -89,13 +89,13 @@ class Loader:
         """A library and all that it needs."""
         found = [library]
         for user in found:
-            found += [each for each in dict.fromkeys(map(self.loaded.get, user.needed)) if each and each not in found]
+            found += [elf for elf in dict.fromkeys(map(self.loaded.get, user.needed)) if elf and elf not in found]
         return found
 
     def problems(self, libraries: Iterable[Elf], matters: Callable[[Elf, bytes], bool]) -> list[dict[str, Any]]:
         """Why these loaded libraries would fail. `matters` picks the symbols to look for."""
         libraries = list(libraries)
-        problems = [_problem("truncated", each, each.soname) for each in libraries if each.truncated]
+        problems = [_problem("truncated", library, library.soname) for library in libraries if library.truncated]
         for library in libraries:
             problems += [_problem("library", library, name) for name in library.needed if name not in self.loaded]
         # With a library absent, every symbol that it would have supplied is missing too.
@@ -114,7 +114,7 @@ class Loader:
         return problems
 
     def _symbols(self, libraries: list[Elf], matters: Callable[[Elf, bytes], bool]) -> list[dict[str, Any]]:
-        users = {name: each for each in libraries for name in each.undefined() if matters(each, name)}
+        users = {name: library for library in libraries for name in library.undefined() if matters(library, name)}
         wanted = Wanted(users)
         for library in filter(None, {*self.loaded.values(), self._program}):
             for name in library.defines(wanted):

@@ -120,7 +120,7 @@ class Model:
         if not isinstance(model, torch.nn.Module):
             raise Refusal(f"--model {self.name} returned a {type(model).__name__}, not a torch.nn.Module")
         try:
-            return model.cpu() if sum(each.numel() for each in tensors_of(model)) else model
+            return model.cpu() if sum(tensor.numel() for tensor in tensors_of(model)) else model
         except (RuntimeError, ValueError, NotImplementedError):
             raise Refusal(f"--model {self.name} has tensors with no data yet, such as meta or lazy ones") from None
 

@@ -141,7 +141,7 @@ class Nvml:
                 "memory_mib": size // MIB if size else None,
                 "compute": pid in compute,
             }
-            for pid, size in sorted(held.items(), key=lambda each: -(each[1] or 0))[:8]
+            for pid, size in sorted(held.items(), key=lambda item: -(item[1] or 0))[:8]
         ]
 
     def mig_instances(self, gpu: Any) -> int | None:
@@ -169,7 +169,7 @@ class Nvml:
         grid = self.ask("DeviceGetGridLicensableFeatures", gpu) if guest else None
         if not grid or not grid.isGridLicenseSupported or not grid.licensableFeaturesCount:
             return None
-        return any(each.featureState for each in grid.gridLicensableFeatures[: grid.licensableFeaturesCount])
+        return any(feature.featureState for feature in grid.gridLicensableFeatures[: grid.licensableFeaturesCount])
 
     def describe(self, index: int) -> dict[str, Any]:
         gpu = self.ask("DeviceGetHandleByIndex", index)

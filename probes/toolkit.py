@@ -41,7 +41,7 @@ def nvccs(home: str | None) -> list[dict[str, Any]]:
     """Every nvcc, starting with the one under `home`."""
     patterns = USUAL_HOMES + [os.path.join(glob.escape(entry), "nvidia", "cu[0-9]*") for entry in sys.path]
     homes = [home, sys.prefix, *(found for pattern in patterns for found in sorted(glob.glob(pattern)))]
-    folders = [os.path.join(each, "bin") for each in homes if each] + os.get_exec_path()
+    folders = [os.path.join(folder, "bin") for folder in homes if folder] + os.get_exec_path()
     found: dict[str, dict[str, Any]] = {}
     for folder in filter(os.path.isabs, folders):
         path = os.path.join(folder, NVCC)
@@ -73,7 +73,7 @@ def visual_studio(drive: str = "C:") -> str | None:
     """cl.exe is on PATH only in a developer prompt, but setuptools finds it all the same."""
 
     def toolset(path: str) -> list[int]:  # the product's folder is no guide: 18 came after 2022
-        return [int(each) for each in re.findall(r"\d+", re.split(r"[/\\]", path)[-5])]
+        return [int(digits) for digits in re.findall(r"\d+", re.split(r"[/\\]", path)[-5])]
 
     pattern = "/Program Files*/Microsoft Visual Studio/*/*/VC/Tools/MSVC/*/bin/Host[xX]64/x64/cl.exe"
     paths = glob.glob(glob.escape(drive) + pattern)

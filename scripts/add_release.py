@@ -21,17 +21,17 @@ Row = dict[str, str]
 
 
 def pythons(wheels: Iterable[Wheel]) -> list[str]:
-    return sorted({each.python for each in wheels if each.python}, key=lambda tag: (Version(tag.rstrip("t")), tag))
+    return sorted({wheel.python for wheel in wheels if wheel.python}, key=lambda tag: (Version(tag.rstrip("t")), tag))
 
 
 def companion(pypi: str, name: str, torch: Version) -> list[Wheel]:
     """The wheels of the release that pins this torch, or else of the newest that accepts it."""
-    everything = [each for each in published.wheels(pypi, name) if not each.version.is_prerelease]
+    everything = [wheel for wheel in published.wheels(pypi, name) if not wheel.version.is_prerelease]
     accepting = []
-    for version in sorted({each.version for each in everything}, reverse=True)[:MOST_COMPANIONS_READ]:
-        wheels = [each for each in everything if each.version == version]
+    for version in sorted({distribution.version for distribution in everything}, reverse=True)[:MOST_COMPANIONS_READ]:
+        wheels = [distribution for distribution in everything if distribution.version == version]
         wanted = published.contents(wheels[0]).requires.get("torch")
-        pins = [Version(each.version) for each in wanted.specifier if each.operator == "=="] if wanted else []
+        pins = [Version(clause.version) for clause in wanted.specifier if clause.operator == "=="] if wanted else []
         if pins == [torch]:
             return wheels
         if pins and pins[0] < torch:
@@ -47,7 +47,7 @@ def build_row(torch: Version, variant: str, platform: str, inside: Contents | No
         return row | dict.fromkeys(("cuda", "sass", "ptx", "arch_basis"), "n/a")
     if not inside.sass:
         sys.exit(f"The architectures of {torch}+{variant} for {platform} could not be read. Nothing was changed.")
-    sass, ptx = (" ".join(each.rstrip("af") for each in targets) for targets in (inside.sass, inside.ptx))
+    sass, ptx = (" ".join(target.rstrip("af") for target in targets) for targets in (inside.sass, inside.ptx))
     return row | {"cuda": inside.cuda, "sass": sass, "ptx": ptx or "none", "arch_basis": "wheel"}
 
 
@@ -56,11 +56,11 @@ def from_the_index(index: str, torch: Version, paired: dict[str, list[Wheel]]) -
     for variant in sorted(name for name in folders if re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", name)):
         offered = [w for w in published.wheels(f"{index}/{variant}", "torch") if Version(w.version.public) == torch]
         beside = {name: published.wheels(f"{index}/{variant}", name) if offered else [] for name in COMPANIONS}
-        for platform in sorted({each.platform for each in offered}):
-            wheels = [each for each in offered if each.platform == platform]
+        for platform in sorted({wheel.platform for wheel in offered}):
+            wheels = [wheel for wheel in offered if wheel.platform == platform]
             row = build_row(torch, variant, platform, published.contents(wheels[0]) if variant[:2] == "cu" else None)
             for name, wanted in paired.items():
-                there = {each.version.public for each in beside[name] if each.platform == platform}
+                there = {wheel.version.public for wheel in beside[name] if wheel.platform == platform}
                 row[f"{name}_on_index"] = "yes" if wanted and wanted[0].version.public in there else "no"
             yield row | {
                 "published": "index",
@@ -72,23 +72,15 @@ def from_the_index(index: str, torch: Version, paired: dict[str, list[Wheel]]) -
             }
 
 
-def rows(torch: Version, pypi: str, index: str | None) -> tuple[Row, list[Row]]:
-    wheels = [each for each in published.wheels(pypi, "torch") if each.version == torch]
-    on = {platform: [each for each in wheels if each.platform == platform] for platform in published.PLATFORMS}
-    if not on["linux-x86_64"]:
-        sys.exit(f"PyPI has no torch {torch} for Linux x86-64. Nothing was changed.")
-    paired = {name: companion(pypi, name, torch) for name in COMPANIONS}
-    builds = {(row["variant"], row["platform"]): row for row in (from_the_index(index, torch, paired) if index else ())}
-    inside = {platform: published.contents(found[0]) for platform, found in on.items() if found}
-    for platform, contents in inside.items():
-        variant = "cu" + contents.cuda.replace(".", "") if contents.cuda else "cpu"
-        alone = build_row(torch, variant, platform, contents) | {"published": "pypi", "source": "pypi,wheel"}
-        builds[variant, platform] = builds.get((variant, platform), alone) | {"pypi_default": "yes"}
-
-    tags, vision = ([tag.rstrip("t") for tag in pythons(found)] for found in (wheels, paired["torchvision"]))
-    triton = inside["linux-x86_64"].requires.get("triton")
-    stops_early = vision and vision[-1] != tags[-1] and all(each.python for each in paired["torchvision"])
-    release = {
+def release_row(
+    torch: Version, on: dict[str, list[Wheel]], paired: dict[str, list[Wheel]], linux: published.Contents
+) -> Row:
+    """Describes a release from its wheels `on` each platform, its companions' wheels, and the Linux one's contents."""
+    tags = [tag.rstrip("t") for tag in pythons([wheel for wheels in on.values() for wheel in wheels])]
+    vision = [tag.rstrip("t") for tag in pythons(paired["torchvision"])]
+    triton = linux.requires.get("triton")
+    stops_early = vision and vision[-1] != tags[-1] and all(wheel.python for wheel in paired["torchvision"])
+    return {
         "torch": str(torch),
         "python_min": tags[0],
         "python_max": tags[-1],
@@ -100,6 +92,22 @@ def rows(torch: Version, pypi: str, index: str | None) -> tuple[Row, list[Row]]:
         "min_glibc": on["linux-x86_64"][0].glibc,
         "source": "pypi,wheel,numpy2",
     }
+
+
+def rows(torch: Version, pypi: str, index: str | None) -> tuple[Row, list[Row]]:
+    wheels = [wheel for wheel in published.wheels(pypi, "torch") if wheel.version == torch]
+    on = {platform: [wheel for wheel in wheels if wheel.platform == platform] for platform in published.PLATFORMS}
+    if not on["linux-x86_64"]:
+        sys.exit(f"PyPI has no torch {torch} for Linux x86-64. Nothing was changed.")
+    paired = {name: companion(pypi, name, torch) for name in COMPANIONS}
+    builds = {(row["variant"], row["platform"]): row for row in (from_the_index(index, torch, paired) if index else ())}
+    inside = {platform: published.contents(found[0]) for platform, found in on.items() if found}
+    for platform, contents in inside.items():
+        variant = "cu" + contents.cuda.replace(".", "") if contents.cuda else "cpu"
+        alone = build_row(torch, variant, platform, contents) | {"published": "pypi", "source": "pypi,wheel"}
+        builds[variant, platform] = builds.get((variant, platform), alone) | {"pypi_default": "yes"}
+
+    release = release_row(torch, on, paired, inside["linux-x86_64"])
     return release, sorted(builds.values(), key=lambda row: (row["platform"], row["variant"]))
 
 

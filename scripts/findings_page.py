@@ -3,7 +3,8 @@
 from itertools import groupby
 
 from envdoctor.knowledge import rulebook
-from envdoctor.render import markdown, rules
+from envdoctor.render.formats import markdown
+from envdoctor.render.views import rules
 
 book = rulebook.builtin()
 print("# Findings\n")
@@ -12,10 +13,10 @@ print(
     "The severity is the usual one: a report may raise or lower it. `envdoctor rules ID` adds the evidence and sources."
 )
 for family, members in groupby(book.rules.values(), key=lambda rule: book.families[rule.id]):
-    print(f"\n## {rules.FAMILIES[family]}")
+    print(f"\n## {family.title}")
     for rule in members:
         print(f"\n### {rule.id}\n")
         title = markdown.prose(rules.generic(rule.title))
         print(f"**{rule.severity.capitalize()}: {title}.** {markdown.prose(rule.about)}\n")
-        for fix in dict.fromkeys(rules.ADVICE[each.advice] if each.advice else each.title for each in rule.fix):
-            print(f"- {markdown.prose(rules.generic(fix))}")
+        for fix in dict.fromkeys(map(rules.remedy_title, rule.fix)):
+            print(f"- {markdown.prose(fix)}")

@@ -99,5 +99,7 @@ def contents(wheel: Wheel) -> Contents:
         dll = folder / wanted[2]
         sass, ptx = _flags_in_dll(dll) if dll.exists() else fatbin.architectures(str(dll.parent)) or ([], [])
         cuda = torch_files.version_file(str(folder / "torch")).get("cuda")
-    requires = {each.name: each for each in map(Requirement, metadata.get_all("Requires-Dist", []))}
+    requires = {
+        requirement.name: requirement for requirement in map(Requirement, metadata.get_all("Requires-Dist", []))
+    }
     return Contents(cuda, sass, ptx, requires)

@@ -17,7 +17,7 @@ from envdoctor.model.report import Report
 def fleet() -> dict[str, Any]:
     """It refers to the report's schema for what they share, so that a change to the facts leaves it as it is."""
     schema, shared = msgspec.json.schema(Fleet), msgspec.json.schema(Report)["$defs"]
-    schema["$defs"] = {name: each for name, each in schema["$defs"].items() if name not in shared}
+    schema["$defs"] = {name: definition for name, definition in schema["$defs"].items() if name not in shared}
     text = json.dumps(schema)
     for name in shared:
         text = text.replace(f'"#/$defs/{name}"', f'"report.schema.json#/$defs/{name}"')

@@ -1,10 +1,18 @@
-"""Sets up .venv-test and runs the tests. Arguments go to pytest."""
+"""Sets up .venv-test and runs the tests. Arguments go to pytest.
+
+With --fast it sets up .venv-fast instead, which has no PyTorch, and runs only the tests that have no marker.
+"""
 
 import os
 import sys
 
 from environment import ROOT, become, prepare
 
-python = prepare(".venv-test", "[test]")
+arguments = [word for word in sys.argv[1:] if word != "--fast"]
+if "--fast" in sys.argv:
+    python = prepare(".venv-fast", "[dev]")
+    arguments = ["-m", "not (torch or installers or servers or slow or gpu)", *arguments]
+else:
+    python = prepare(".venv-test", "[test]")
 os.chdir(ROOT)
-become(str(python), "-m", "pytest", *sys.argv[1:])
+become(str(python), "-m", "pytest", *arguments)

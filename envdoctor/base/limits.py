@@ -6,3 +6,4 @@ DEFAULT_MODEL = "densenet121"
 # A GPU with less free than both of these is nearly full: a context on it could push its user out of memory.
 ROOM_MIB = 1536
 ROOM_SHARE = 0.25
+INSTALLERS = ("pip", "uv", "uv-pip", "poetry", "pdm", "pixi", "conda", "mamba", "micromamba")

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import signal
 import sys
 from importlib import import_module
@@ -29,8 +28,6 @@ class Commands(click.Group):
             return None
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(import_module(f"envdoctor.cli.{name}"), name)
-        if "_ENVDOCTOR_COMPLETE" in os.environ:
-            import_module("envdoctor.cli.completion").complete_values(command)
         return command
 
 

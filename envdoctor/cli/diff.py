@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from envdoctor.base.errors import InputError
-from envdoctor.cli import reporting
+from envdoctor.cli import options, reporting
 
 
 @click.command(short_help="Rank the differences between machines.")
-@click.argument("machines", metavar="A B...", nargs=-1)
+@click.argument("machines", metavar="A B...", nargs=-1, shell_complete=options.paths)
 @reporting.comparison_options
 def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common: Any) -> int:
     """Ranks what differs between machines by how likely it is to explain a different verdict or timing, and gives
@@ -21,7 +21,7 @@ def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common
     from envdoctor.fleet import summary
     from envdoctor.fleet.ranking import compare
     from envdoctor.knowledge import rulebook
-    from envdoctor.render import comparison, fleet
+    from envdoctor.render.views import comparison, fleet
 
     too_few = InputError("diff needs two machines or more: tickets, pastes, or . for this one")
     if not machines or machines == (".",):
@@ -29,24 +29,20 @@ def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common
     presenter = reporting.Presenter(**common)
     book = rulebook.load(presenter.rule_files)
     members, unreached = diff_inputs.load(
-        machines, book, presenter.redact, lambda: reporting.probe({}, python, timeout, presenter)[0]
+        machines, book, presenter.redact, lambda: reporting.probe({}, python, timeout, presenter, presenter.redact)[0]
     )
     if len(members) < 2:
         raise too_few
     summarised = len(members) > 2 or bool(unreached)
     if summarised and presenter.form != "json":
         members = diff_inputs.without_common_folder(members)
-    result = compare([each.name for each in members], [each.report for each in members], book, presenter.verbose)
+    result = compare(
+        [member.name for member in members], [member.report for member in members], book, presenter.verbose
+    )
 
-    console = presenter.destination.console()
     if summarised:
         many = summary.from_comparison(result, members, unreached, book)
-        text = fleet.render(many, presenter.form, console, presenter.verbose, result)
-    elif presenter.form == "text":
-        text = comparison.as_text(result, console)
+        presenter.write(result, lambda audience: fleet.document(many, audience, result))
     else:
-        text = {"json": type(result).to_json, "markdown": comparison.as_markdown, "html": comparison.as_html}[
-            presenter.form
-        ](result)
-    presenter.destination.write(text)
+        presenter.write(result, lambda audience: comparison.document(result, audience))
     return 0

@@ -43,7 +43,7 @@ def _files(names: Sequence[str]) -> Iterator[str]:
             continue
         try:
             with os.scandir(name) as entries:
-                inside = sorted(each.path for each in entries if each.is_file() and not each.name.startswith("."))
+                inside = sorted(entry.path for entry in entries if entry.is_file() and not entry.name.startswith("."))
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}") from None
         if not inside:
@@ -128,17 +128,17 @@ def load(
         result, label = found[name].result, _label(name, found[name].host, redact)
         if isinstance(result, Fleet):
             before = f"{label}:" if len(files) > 1 else ""
-            members += [Member(before + each.name, each.via, each.report) for each in result.machines]
+            members += [Member(before + member.name, member.via, member.report) for member in result.machines]
             unreached += result.unreached
         else:
             members.append(Member(label, None, result))
-    if len({each.name for each in members}) < len(members):
-        members = [Member(f"{each.name} ({at})", each.via, each.report) for at, each in enumerate(members, 1)]
+    if len({member.name for member in members}) < len(members):
+        members = [Member(f"{member.name} ({at})", member.via, member.report) for at, member in enumerate(members, 1)]
     return members, unreached
 
 
 def without_common_folder(members: list[Member]) -> list[Member]:
     """Many long paths would hide the little in which they differ."""
-    common = common_start([each.name for each in members])
+    common = common_start([member.name for member in members])
     length = max(common.rfind("/"), common.rfind(os.sep)) + 1
-    return [Member(each.name[length:], each.via, each.report) for each in members]
+    return [Member(member.name[length:], member.via, member.report) for member in members]

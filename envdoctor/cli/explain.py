@@ -10,7 +10,7 @@ from envdoctor.cli import options, reporting
 
 
 @click.command(short_help="Diagnose a ticket, or pasted text.")
-@click.argument("names", metavar="FILE...", nargs=-1)
+@click.argument("names", metavar="FILE...", nargs=-1, shell_complete=options.paths)
 @options.require_gpu
 @options.building
 @options.installer

@@ -14,19 +14,15 @@ if TYPE_CHECKING:
     from envdoctor.model.report import Report
 
 
-def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter, redact: bool) -> "PlannedReport":
+def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter) -> "PlannedReport":
     from envdoctor import pipeline
-    from envdoctor.render import plan, terminal
+    from envdoctor.render.views import plan
     from envdoctor.repair import planning
 
-    planned = planning.plan(pipeline.report(report.facts, book, redact), book)
-    if presenter.form == "text":
-        console = presenter.destination.console()
-        diagnosis = terminal.render(planned, console, verbose=True) + "\n" if presenter.verbose else ""
-        presenter.destination.write(diagnosis + plan.text(planned, console))
-    else:
-        write = {"json": type(planned).to_json, "markdown": plan.as_markdown, "html": plan.as_html}[presenter.form]
-        presenter.destination.write(write(planned))
+    if presenter.redact:
+        report = pipeline.report(report.facts, book, redact=True)
+    planned = planning.plan(report, book)
+    presenter.write(planned, lambda audience: plan.document(planned, audience))
     return planned
 
 
@@ -62,20 +58,23 @@ def fix(
     if torch is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?(\+[a-z0-9.]+)?", torch):
         raise InputError(f"--torch {torch}: give a release, such as 2.9, 2.9.1 or 2.9.1+cu128")
     presenter = reporting.Presenter(**common)
-    # Commands are run from the real facts. Only what is shown is redacted.
-    redact, presenter.redact = presenter.redact, False
     asked = {"require_gpu": require_gpu, "building": building, "installer": installer, "torch": torch, "quick": undo}
-    report, book = reporting.probe(asked, python, timeout, presenter)
+
+    def examine() -> tuple["Report", "Rulebook"]:
+        # Commands are run from the real facts. Only what is shown is redacted.
+        return reporting.probe(asked, python, timeout, presenter, redact=False)
+
+    report, book = examine()
     presenter.warn_of_unknown_ids(book)
     if not (apply or undo):
-        return _show(report, book, presenter, redact).exit_status(common["strict"])
+        return _show(report, book, presenter).exit_status(common["strict"])
 
     from envdoctor.cli.repairs import Dialogue
 
-    dialogue = Dialogue(presenter, yes)
+    dialogue = Dialogue(report, on_stderr=presenter.form != "text", yes=yes)
     if undo:
-        return dialogue.undo(report)
-    status, report = dialogue.apply(report, book, lambda: reporting.probe(asked, python, timeout, presenter)[0])
+        return dialogue.undo()
+    status, report = dialogue.apply(book, lambda: examine()[0])
     if presenter.form != "text" or presenter.destination.path:
-        _show(report, book, presenter, redact)
+        _show(report, book, presenter)
     return status or (report.exit_status(strict=True) if common["strict"] else 0)

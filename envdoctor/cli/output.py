@@ -71,7 +71,7 @@ class Destination:
     def console(self) -> "Console":
         from rich.console import Console
 
-        from envdoctor.render.page import plain_console
+        from envdoctor.render.formats.terminal import plain_console
 
         if self.path:
             return plain_console()
@@ -157,7 +157,7 @@ def remote_progress(timeout: float) -> Iterator[Callable[["Status"], None] | Non
         if status.connecting and not drawing:
             if due and time.monotonic() > due and not _password_prompt():
                 due, more = None, len(status.connecting) - 1
-                names = inert(status.connecting[0]) + f" and {more} more" * bool(more)
+                names = inert(status.connecting[0]) + (f" and {more} more" if more else "")
                 print(f"Waiting up to {timeout:g} s for {names}", file=sys.stderr)
             return
         drawing = True

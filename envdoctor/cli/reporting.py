@@ -16,14 +16,17 @@ from envdoctor.sources.probing import interpreter
 
 if TYPE_CHECKING:
     from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.comparison import Comparison
     from envdoctor.model.fleet import Fleet
     from envdoctor.model.report import Report
+    from envdoctor.render.document import Audience, Document
 
 SUFFIXES = {".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 PROBING = [
     click.option(
         "--python",
         metavar="PATH",
+        shell_complete=options.paths,
         help="The interpreter or environment to examine. By default: the active one, ./.venv, "
         "envdoctor's own if it has torch, or the first on PATH.",
     ),
@@ -52,7 +55,13 @@ FORMATTING = [
     click.option("--no-redact", is_flag=True, help="Keep names, paths and UUIDs in a ticket."),
 ]
 JUDGING = [
-    click.option("--ignore", metavar="ID", multiple=True, help="Leave out a finding. Repeatable."),
+    click.option(
+        "--ignore",
+        metavar="ID",
+        shell_complete=options.finding_ids,
+        multiple=True,
+        help="Leave out a finding. Repeatable.",
+    ),
     click.option("--strict", is_flag=True, help="Exit with 1 on a warning too."),
 ]
 
@@ -88,50 +97,61 @@ class Presenter:
         path = self.destination.path
         self.form = "json" if as_json else form or SUFFIXES.get(path.suffix if path else "", "text")
         self.redact = self.form != "text" and not no_redact
-        self.ignored = [name for each in ignore for name in each.split(",")]
+        self.ignored = [name for names in ignore for name in names.split(",")]
         self.verbose, self.rule_files, self._strict = verbose, rule_files, strict
-        self.postscript = ""
-
-    def text(self, report: "Report") -> str:
-        """One machine's report for a terminal, and after it the postscript."""
-        from envdoctor.render import terminal
-        from envdoctor.render.page import Page
-
-        page = Page(console := self.destination.console())
-        page.prose(self.postscript, style="dim")
-        return terminal.render(report, console, self.verbose) + (page.text() if self.postscript else "")
 
     def warn_of_unknown_ids(self, book: "Rulebook") -> None:
         for name in self.ignored:
             if name not in book.rules:
                 click.echo(f"envdoctor: --ignore {name!r} has no effect: there is no such rule", err=True)
 
-    def show(self, report: "Report | Fleet", book: "Rulebook") -> int:
-        """Writes the report, and returns the exit status."""
-        self.warn_of_unknown_ids(book)
-        if report.schema == "envdoctor.fleet/1":
-            from envdoctor.render import fleet
+    def write(self, result: "Report | Fleet | Comparison", view: "Callable[[Audience], Document]") -> None:
+        """Writes a result as JSON, or the document that `view` makes of it in any other format."""
+        from envdoctor.render.document import Audience
 
-            text = fleet.render(report, self.form, self.destination.console(), self.verbose)
+        if self.form == "json":
+            text = result.to_json()
         elif self.form == "text":
-            text = self.text(report)
+            from envdoctor.render.formats import terminal
+
+            text = terminal.write(view(Audience(verbose=self.verbose)), self.destination.console())
         else:
-            text = {"json": report.to_json, "markdown": report.to_markdown, "html": report.to_html}[self.form]()
+            writer = import_module(f"envdoctor.render.formats.{self.form}")
+            text = writer.write(view(Audience(ticket=True, verbose=self.verbose)))
         self.destination.write(text)
-        return report.exit_status(self._strict)
+
+    def show(self, result: "Report | Fleet", book: "Rulebook", postscript: str | None = None) -> int:
+        """Writes a report, and returns the exit status. A `postscript` is not redacted, so only a terminal has it."""
+
+        def view(audience: "Audience") -> "Document":
+            if result.schema == "envdoctor.fleet/1":
+                from envdoctor.render.views import fleet
+
+                return fleet.document(result, audience)
+            from envdoctor.render.views import report
+
+            document = report.document(result, audience)
+            if postscript and not audience.ticket:
+                return document._replace(footer=[*document.footer, postscript])
+            return document
+
+        self.warn_of_unknown_ids(book)
+        self.write(result, view)
+        return result.exit_status(self._strict)
 
 
 def probe(
-    asked: dict[str, Any], python: str | None, timeout: float, presenter: Presenter
+    asked: dict[str, Any], python: str | None, timeout: float, presenter: Presenter, redact: bool
 ) -> tuple["Report", "Rulebook"]:
     """Examines this machine. `asked` holds the command's own options."""
     examination = api.Examination(interpreter.choose(python), asked | {"timeout": timeout, "ignore": presenter.ignored})
     with progress(timeout) as show, examination:
         # Whatever can be loaded while the probes run costs no time.
-        book = examination.load_rules(presenter.rule_files)
+        book = api.load_rules(presenter.rule_files)
         if presenter.form == "text":
-            import_module("envdoctor.render.terminal")
-        return examination.report(book, presenter.redact, show), book
+            import_module("envdoctor.render.formats.terminal")
+            import_module("envdoctor.render.views.report")
+        return examination.report(book, redact, show), book
 
 
 def _examine_remote(
@@ -144,7 +164,7 @@ def _examine_remote(
     book = api.load_rules(presenter.rule_files) if presenter.rule_files else None
     with remote_progress(timeout) as show, dispatch:
         from envdoctor import pipeline
-        from envdoctor.render.outline import WHERE
+        from envdoctor.render.views.fleet import WHERE
         from envdoctor.sources.remote import answers
 
         book = book or api.load_rules(())
@@ -154,12 +174,11 @@ def _examine_remote(
         return presenter.show(pipeline.fleet(machines, unreached, book, presenter.redact), book)
     report = pipeline.report(machines[0].facts, book, presenter.redact)
     where = f" {WHERE}" if report.verdict != "ok" else ""
-    presenter.postscript = f"This is {heard[0].host}, via `{heard[0].via}`.{where}"
-    return presenter.show(report, book)
+    return presenter.show(report, book, f"This is {heard[0].host}, via `{heard[0].via}`.{where}")
 
 
 def examine(asked: dict[str, Any], python: str | None, timeout: float, via: tuple[str, ...] = (), **common: Any) -> int:
     presenter = Presenter(**common)
     if via:
         return _examine_remote(asked, via, python, timeout, presenter)
-    return presenter.show(*probe(asked, python, timeout, presenter))
+    return presenter.show(*probe(asked, python, timeout, presenter, presenter.redact))

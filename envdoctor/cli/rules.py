@@ -8,7 +8,7 @@ from envdoctor.cli.output import Destination
 
 
 @click.command(short_help="List the rules, or explain one.")
-@click.argument("rule_id", metavar="[ID]", required=False)
+@click.argument("rule_id", metavar="[ID]", shell_complete=options.finding_ids, required=False)
 @click.option("--format", "form", type=click.Choice(["text", "json"]), metavar="FORMAT", help="text or json.")
 @options.as_json
 @options.output
@@ -18,7 +18,8 @@ def rules(rule_id: str | None, form: str | None, as_json: bool, output: str | No
     from difflib import get_close_matches
 
     from envdoctor.knowledge import rulebook
-    from envdoctor.render import rules as view
+    from envdoctor.render.formats import terminal
+    from envdoctor.render.views import rules as view
 
     destination, book = Destination(output), rulebook.load(rule_files)
     if rule_id is not None and rule_id not in book.rules:
@@ -28,7 +29,7 @@ def rules(rule_id: str | None, form: str | None, as_json: bool, output: str | No
     if as_json or form == "json":
         destination.write(view.as_json([book.rules[rule_id]] if rule_id else book.rules.values(), book))
     elif rule_id:
-        destination.write(view.explanation(book.rules[rule_id], book, destination.console()))
+        destination.write(terminal.write(view.explanation(book.rules[rule_id], book), destination.console()))
     else:
-        destination.write(view.listing(book, destination.console()))
+        destination.write(terminal.write(view.listing(book), destination.console()))
     return 0

@@ -10,7 +10,7 @@ import click
 
 from envdoctor.base.errors import InputError
 from envdoctor.base.text import inert
-from envdoctor.cli import reporting
+from envdoctor.cli import options, reporting
 from envdoctor.cli.output import Destination
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _watch(command: Sequence[str], duration: float | None, presenter: reporting.
 @click.command(
     short_help="Run a script unchanged, and say what slows it.", context_settings={"allow_interspersed_args": False}
 )
-@click.argument("command", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, shell_complete=options.paths, type=click.UNPROCESSED)
 @click.option("--duration", metavar="SECONDS", type=float, help="Stop the program after this long, as Ctrl-C would.")
 @reporting.report_options
 def run(command: tuple[str, ...], duration: float | None, **common: Any) -> int:

@@ -1,6 +1,6 @@
 """Fills the placeholders of a rule's texts, and turns its remedies into fixes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from envdoctor.fixes import shell
@@ -8,7 +8,7 @@ from envdoctor.fixes.advisors import ADVISORS
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.installers import interpreter
 from envdoctor.knowledge.conditions import allowed, lookup
-from envdoctor.knowledge.rulebook import PLACEHOLDER, Remedy
+from envdoctor.knowledge.rules import PLACEHOLDER, Remedy
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts
 from envdoctor.model.findings import Fix
@@ -17,7 +17,7 @@ from envdoctor.model.findings import Fix
 def _value(name: str, values: Mapping[str, Any], facts: Facts) -> str | None:
     if name == "python.executable":
         return interpreter(facts)
-    if name.partition(".")[0] in Facts.__struct_fields__:
+    if name not in values and name.partition(".")[0] in Facts.__struct_fields__:
         found = lookup(facts, name)
         return ", ".join(dict.fromkeys(map(str, found))) if found else None
     return None if values.get(name) is None else str(values[name])
@@ -31,36 +31,52 @@ def fill(text: str, values: Mapping[str, Any], facts: Facts, quote: Callable[[st
     return PLACEHOLDER.sub(lambda match: replacement(match[1]), text)
 
 
-def fixes(remedy: Remedy, patient: Patient, seen: Sequence[Mapping[str, Any]]) -> Iterator[Fix]:
-    """`seen` holds the values of the cases that the remedy is for."""
+def _fills(remedy: Remedy, values: Mapping[str, Any], facts: Facts) -> bool:
+    """Returns whether every placeholder has a value. A value from a ticket must not pass for an option."""
+    for text in remedy.texts:
+        for name in PLACEHOLDER.findall(text):
+            value = _value(name, values, facts)
+            if not value or value.startswith("-"):
+                return False
+    return True
+
+
+def _add_commands(commands: Commands, remedy: Remedy, values: Mapping[str, Any], keep_sudo: bool) -> None:
+    facts = commands.patient.facts
+    for name in remedy.unset:
+        commands.unset(fill(name, values, facts))
+    for name, value in remedy.set.items():
+        commands.export(name, fill(value, values, facts))
+    for arguments in remedy.pip_operations:
+        commands.pip(*(fill(word, values, facts) for word in arguments))
+    if remedy.conda:
+        commands.conda("install", *(fill(word, values, facts) for word in remedy.conda))
+    for template in remedy.commands:
+        line = fill(template, values, facts, lambda word: shell.quote(word, commands.shell))
+        line = shell.runnable(line, commands.shell).removesuffix(" --python python")  # which says nothing
+        commands.lines.append(line if keep_sudo else line.removeprefix("sudo "))
+
+
+def fixes(remedy: Remedy, patient: Patient, seen: Sequence[Mapping[str, Any]]) -> list[Fix]:
+    """Turns a remedy into fixes. `seen` holds the values of the cases that it is for."""
     facts = patient.facts
     if not allowed(remedy.when, remedy.unless, facts):
-        return
+        return []
     if remedy.advice:
-        yield from ADVISORS[remedy.advice](patient, seen)
-        return
-
-    texts = [remedy.title, *remedy.commands, *remedy.pip, *remedy.conda, *remedy.unset, *remedy.set.values()]
-    needed = [name for text in texts for name in PLACEHOLDER.findall(text)]
-    # A command with a hole in it is no fix.
-    # Nor may a value from a ticket pass for an option.
-    usable = [values for values in seen if all((_value(name, values, facts) or "-")[0] != "-" for name in needed)]
+        return list(ADVISORS[remedy.advice].fixes(patient, seen))
+    usable = [values for values in seen if _fills(remedy, values, facts)]
     if not usable:
-        return
+        return []
     commands = Commands(patient)
-    elsewhere = remedy.host and facts.machine.container not in (None, "none")
+    on_the_host = remedy.host and patient.in_container
+    keep_sudo = on_the_host or not facts.machine.root
     for values in usable:
-        commands.lines += [shell.unset(fill(name, values, facts), commands.shell) for name in remedy.unset]
-        commands.lines += [shell.export(n, fill(v, values, facts), commands.shell) for n, v in remedy.set.items()]
-        if remedy.pip:
-            commands.pip(*(fill(word, values, facts) for word in remedy.pip))
-        if remedy.conda:
-            commands.conda("install", *(fill(word, values, facts) for word in remedy.conda))
-        for template in remedy.commands:
-            line = fill(template, values, facts, lambda word: shell.quote(word, commands.shell))
-            line = shell.runnable(line, commands.shell).removesuffix(" --python python")  # which says nothing
-            commands.lines.append(line.removeprefix("sudo ") if facts.machine.root and not elsewhere else line)
+        _add_commands(commands, remedy, values, keep_sudo)
     commands.lines = list(dict.fromkeys(commands.lines))
-    commands.note(remedy.note and fill(remedy.note, usable[0], facts))
-    commands.note("Do this on the host, not in this container." if elsewhere else None)
-    yield commands.fix(fill(remedy.title, usable[0], facts))
+    if remedy.reboot:
+        commands.reboot(keep_sudo)
+    if remedy.note:
+        commands.note(fill(remedy.note, usable[0], facts))
+    if on_the_host:
+        commands.note("Do this on the host, not in this container.")
+    return [commands.fix(fill(remedy.title, usable[0], facts))]

@@ -1,5 +1,9 @@
 """Gathers the commands of one fix, in the user's shell and installer, with the notes that go with them."""
 
+import re
+
+from msgspec.structs import replace
+
 from envdoctor.base.text import listing
 from envdoctor.fixes import operations, projects, shell
 from envdoctor.fixes.installers import Argv, Tools
@@ -11,7 +15,7 @@ NEW_ENVIRONMENT = "torch-env"
 
 
 def spell(operation: Operation, tools: Tools, patient: Patient) -> list[Argv]:
-    """The commands that a person would type for an operation."""
+    """Returns the commands that a person would type for an operation."""
     project = tools.project
     if project and operation.verb == "sync":
         return [projects.sync(project)]
@@ -24,6 +28,8 @@ def spell(operation: Operation, tools: Tools, patient: Patient) -> list[Argv]:
 
 
 class Commands:
+    """The lines, notes and package operations of one fix, as they are gathered."""
+
     def __init__(self, patient: Patient) -> None:
         self.patient = patient
         self.shell = patient.facts.options.shell or ("powershell" if patient.windows else "sh")
@@ -32,14 +38,32 @@ class Commands:
         self.notes: list[str] = []
         self._operations: list[Operation] = []
         self._edit: Edit | None = None
-        self._elsewhere = False
+        self._variable_lines: set[str] = set()
+        self._reboots = False
+        self.in_new_environment = False
         self._has_pip = patient.facts.python.has_pip is not False
 
     def run(self, *words: str) -> None:
-        if any(shell.BLANK.search(word) for word in words if word == self.tools.python):
+        """Adds a command. If redaction took part of the interpreter's path, it is left to the active environment."""
+        if self.tools.python in words and shell.BLANK.search(self.tools.python):
             words = tuple("python" if word == self.tools.python else word for word in words)
             self.note("Activate the examined environment first.")
         self.lines.append(shell.join(words, self.shell))
+
+    def export(self, name: str, value: str) -> None:
+        self._set_variable(shell.export(name, value, self.shell))
+
+    def unset(self, name: str) -> None:
+        self._set_variable(shell.unset(name, self.shell))
+
+    def _set_variable(self, line: str) -> None:
+        self.lines.append(line)
+        self._variable_lines.add(line)
+
+    def reboot(self, sudo: bool) -> None:
+        """Adds the restart that a fix ends with."""
+        self.lines.append("sudo reboot" if sudo else "reboot")
+        self._reboots = True
 
     def note(self, text: str | None) -> None:
         if text and text not in self.notes:
@@ -50,7 +74,7 @@ class Commands:
         self.run(self.tools.python, "-m", "venv", NEW_ENVIRONMENT)
         python = NEW_ENVIRONMENT + ("\\Scripts\\python.exe" if self.patient.windows else "/bin/python")
         self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None)
-        self._elsewhere = self._has_pip = True
+        self.in_new_environment = self._has_pip = True
         self.note(f"{reason}, so the build goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
 
     def operate(self, operation: Operation) -> None:
@@ -60,7 +84,7 @@ class Commands:
                 self.run(self.tools.python, "-m", "ensurepip")
                 self._has_pip = True
             self.run(*argv)
-        if self._elsewhere:
+        if self.in_new_environment:
             return
         if operation.verb == "uninstall" or operation not in self._operations:
             self._operations.append(operation)
@@ -84,17 +108,20 @@ class Commands:
             self.run(*self.tools.pip(verb, *arguments))
             return
         operation = Operation("pip", "install" if verb == "install" else "uninstall", list(arguments))
-        owners = {package and package.installer for package in map(self.patient.package, operations.names(operation))}
-        if owners == {"conda"} and not self._elsewhere and "--no-binary" not in arguments:
-            wanted = ["py" + t if operations.name_in(t) == "torch" else t for t in operations.requirements(operation)]
-            afresh = ["--force-reinstall"] if "--force-reinstall" in arguments else []
-            self.conda(verb, *afresh, *(self.channel if verb == "install" else []), *wanted)
-        else:
+        packages = [self.patient.package(name) for name in operations.names(operation)]
+        from_conda = bool(packages) and all(package and package.installer == "conda" for package in packages)
+        if not from_conda or self.in_new_environment or "--no-binary" in arguments:
             self.operate(operation)
+            return
+        options = [word for word in arguments if word == "--force-reinstall"]
+        if verb == "install":
+            options += self.channel
+        wanted = [re.sub(r"^torch(?![\w.-])", "pytorch", text) for text in operations.requirements(operation)]
+        self.conda(verb, *options, *wanted)
 
     @property
     def channel(self) -> list[str]:
-        """Packages that go with conda-forge's PyTorch must come from there too."""
+        """conda's option for the channel. What goes with conda-forge's PyTorch must come from there too."""
         conda = self.patient.facts.python.conda
         return ["-c", "conda-forge"] if conda and conda.forge else []
 
@@ -102,4 +129,9 @@ class Commands:
         if any(shell.BLANK.search(line) for line in self.lines):
             self.note("Put back the parts in angle brackets, which were redacted.")
         chosen = Install(install.torch, install.variant) if install else None
-        return Fix(title, self.lines, " ".join(self.notes) or None, chosen, self._edit, self._operations)
+        fix = Fix(title, self.lines, " ".join(self.notes) or None, chosen, self._edit, self._operations)
+        if self._reboots:
+            return replace(fix, kind="reboot")
+        if self.lines and self._variable_lines.issuperset(self.lines):
+            return replace(fix, kind="variables")
+        return fix

@@ -8,8 +8,9 @@ from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.torch import builds
 from envdoctor.knowledge import driver_recipes, tables
 from envdoctor.knowledge.driver_recipes import Recipe
-from envdoctor.knowledge.rulebook import PLACEHOLDER
+from envdoctor.knowledge.rules import PLACEHOLDER
 from envdoctor.machine import Patient
+from envdoctor.machine.hardware import capabilities_of
 
 DOWNLOADS = "https://www.nvidia.com/drivers"
 REPOSITORIES = "https://developer.download.nvidia.com/compute/cuda/repos"
@@ -17,21 +18,18 @@ TOOLKIT_GUIDE = "https://docs.nvidia.com/datacenter/cloud-native/container-toolk
 
 
 def last_branch(patient: Patient) -> int | None:
-    """Of all GPUs, the hidden ones too: one driver serves them all."""
-    return builds.last_branch(builds.capabilities(patient, patient.gpus))
+    """Returns the last driver branch that supports every GPU, the hidden ones too: one driver serves them all."""
+    return builds.last_branch(capabilities_of(patient.gpus))
 
 
 def _recipe(patient: Patient, least: str | None, last: int | None) -> Recipe | None:
     known = bool(patient.gpus) and all(tables.model(gpu.pci_id, gpu.name) for gpu in patient.gpus)
-    fitting = (
-        each
-        for each in driver_recipes.load().driver
-        if each.is_for(patient.facts.machine)
-        and (last or 0) in each.last
-        and (known or each.any_gpu)
-        and (each.branch is None or each.branch >= (major(least) or 0))
-    )
-    return next(fitting, None)
+    for recipe in driver_recipes.load().driver:
+        suits_the_gpus = (last or 0) in recipe.last and (known or recipe.any_gpu)
+        new_enough = recipe.branch is None or recipe.branch >= (major(least) or 0)
+        if recipe.is_for(patient.facts.machine) and suits_the_gpus and new_enough:
+            return recipe
+    return None
 
 
 def _follow(commands: Commands, recipe: Recipe, values: dict[str, str]) -> None:
@@ -41,7 +39,7 @@ def _follow(commands: Commands, recipe: Recipe, values: dict[str, str]) -> None:
     commands.note(recipe.note)
 
 
-def _from_packages(commands: Commands, recipe: Recipe, last: int | None, open_only: bool) -> None:
+def _from_packages(commands: Commands, recipe: Recipe, last: int | None) -> None:
     machine = commands.patient.facts.machine
     sudo = [] if machine.root else ["sudo"]
     if machine.driver_runfile:
@@ -53,23 +51,22 @@ def _from_packages(commands: Commands, recipe: Recipe, last: int | None, open_on
         "kernel": shell.quote(kernel, commands.shell) if kernel else "$(uname -r)",
         "major": str(major(machine.distribution_version)),
         "arch": "sbsa" if machine.arch == "aarch64" else "x86_64",
-        "open": "-open" * open_only,
+        "open": "-open" if commands.patient.needs_open_modules else "",
         # The open modules need Turing or later, and every such GPU still has the newest driver.
         "stream": "dkms" if last else "open",
         "package": "cuda-drivers" if last else "nvidia-open",
     }
     _follow(commands, recipe, values)
-    commands.run(*sudo, "reboot")
+    commands.reboot(sudo=not machine.root)
     if machine.secure_boot:
         commands.note("Secure Boot is on: if the install asks you to enrol a key, do so at the next start.")
 
 
 def install(commands: Commands, least: str | None) -> str:
-    """Adds what it takes, and returns the driver in words."""
+    """Adds what it takes to get a driver from version `least` on, and returns that driver in words."""
     patient = commands.patient
     machine, last = patient.facts.machine, last_branch(patient)
-    models = [tables.model(gpu.pci_id, gpu.name) for gpu in patient.gpus]
-    open_only = any(model and model.kernel_module == "open" for model in models)
+    open_only = patient.needs_open_modules
 
     if last and (major(least) or 0) > last:
         commands.note(f"That driver does not support this machine's oldest GPU, whose last branch is {last}.")
@@ -81,12 +78,13 @@ def install(commands: Commands, least: str | None) -> str:
     elif patient.windows_driver:
         named = f" for the {patient.gpus[0].name}" if patient.gpus and patient.gpus[0].name else ""
         commands.note(f"Get the Windows driver{named} from {DOWNLOADS}, and restart.")
-        commands.note("Install it in Windows, never inside WSL." if machine.wsl else None)
-    elif machine.container not in (None, "none"):
+        if machine.wsl:
+            commands.note("Install it in Windows, never inside WSL.")
+    elif patient.in_container:
         commands.note("The driver goes on the host, not in this container. Reboot the host afterwards.")
         commands.note("`envdoctor fix` on the host gives the commands for its distribution.")
     elif recipe := _recipe(patient, least, last):
-        _from_packages(commands, recipe, last, open_only)
+        _from_packages(commands, recipe, last)
         open_only = False
     else:
         commands.note(f"Use your distribution's package if it is new enough, or else {DOWNLOADS}. Then reboot.")
@@ -96,18 +94,19 @@ def install(commands: Commands, least: str | None) -> str:
 
 
 def install_container_toolkit(commands: Commands, on_host: bool) -> None:
-    """Unless the facts were taken `on_host`, their distribution is the image's."""
+    """Adds the commands for the host. Unless the facts were taken `on_host`, their distribution is the image's."""
     machine = commands.patient.facts.machine
     if machine.os == "windows":
         commands.run("wsl", "--update")
         commands.note("Docker Desktop has the toolkit built in. Turn on its WSL 2 engine, and restart it.")
         return
     if recipe := next(
-        (each for each in driver_recipes.load().container_toolkit if on_host and each.is_for(machine)), None
+        (recipe for recipe in driver_recipes.load().container_toolkit if on_host and recipe.is_for(machine)), None
     ):
         _follow(commands, recipe, {})
     else:
         commands.note(f"Install it first, as in {TOOLKIT_GUIDE}")
     commands.run("sudo", "nvidia-ctk", "runtime", "configure", "--runtime=docker")
     commands.run("sudo", "systemctl", "restart", "docker")
-    commands.note("Docker Desktop has it built in, and needs none of this." if machine.wsl else None)
+    if machine.wsl:
+        commands.note("Docker Desktop has it built in, and needs none of this.")

@@ -12,7 +12,7 @@ Argv = list[str]
 
 
 def interpreter(facts: Facts) -> str:
-    """A ticket may name any program as its interpreter. Only a Python is ever put at the head of a command."""
+    """Returns the Python to put at the head of a command. A ticket may name any program as its interpreter."""
     path = facts.python.executable or ""
     return path if re.search(r"(?i)(^|[/\\])(python|pypy)[\w.-]*$", path) and path[0] != "-" else "python"
 
@@ -28,7 +28,7 @@ def _has_only_uv(patient: Patient) -> bool:
 
 
 def detect(patient: Patient) -> Installer:
-    """Here "uv" is a uv project, and "uv-pip" an environment that uv fills."""
+    """Returns the installer. Here "uv" is a uv project, and "uv-pip" an environment that uv fills."""
     python, asked = patient.facts.python, patient.facts.options.installer
     if asked:
         return "uv-pip" if asked == "uv" and not (python.project and python.project.tool == "uv") else asked
@@ -70,7 +70,7 @@ class Tools(NamedTuple):
         return [self.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *arguments]
 
     def direct(self, operation: Operation) -> Argv:
-        """Changes the environment, whatever a project's files say."""
+        """Returns the command that changes the environment, whatever a project's files say."""
         return (self.conda if operation.kind == "conda" else self.pip)(operation.verb, *operation.arguments)
 
     def conda(self, verb: str, *arguments: str) -> Argv:

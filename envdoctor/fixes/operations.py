@@ -1,6 +1,7 @@
 """Reads the arguments of an operation on packages."""
 
 import re
+from itertools import pairwise
 
 from envdoctor.machine import Patient
 from envdoctor.machine.patient import COMPANIONS
@@ -15,32 +16,38 @@ def name_in(requirement: str) -> str:
 
 
 def requirements(operation: Operation) -> list[str]:
-    words = operation.arguments
-    return [w for w, before in zip(words, ["", *words], strict=False) if w[:1] != "-" and before not in WITH_A_VALUE]
+    """Returns the arguments that are neither options nor their values."""
+    found = []
+    for before, word in pairwise(["", *operation.arguments]):
+        if not word.startswith("-") and before not in WITH_A_VALUE:
+            found.append(word)
+    return found
 
 
 def names(operation: Operation) -> list[str]:
-    return list(map(name_in, requirements(operation)))
+    return [name_in(requirement) for requirement in requirements(operation)]
 
 
 def index(operation: Operation) -> list[str]:
-    """The option that names an index and its value, or nothing."""
-    words = operation.arguments
-    return next((words[at : at + 2] for at, word in enumerate(words) if word in INDEX_OPTIONS), [])
+    """Returns the option that names an index and its value, or nothing."""
+    for option, value in pairwise(operation.arguments):
+        if option in INDEX_OPTIONS:
+            return [option, value]
+    return []
 
 
 def flags(operation: Operation) -> list[str]:
-    return [word for word in operation.arguments if word[:1] == "-" and word not in WITH_A_VALUE]
+    return [word for word in operation.arguments if word.startswith("-") and word not in WITH_A_VALUE]
 
 
 def is_a_choice(operation: Operation, patient: Patient) -> bool:
-    """Whether it picks other versions, which a project must record, rather than restoring what was there."""
-    wanted = requirements(operation)
+    """Returns whether it picks other versions, which a project must record, rather than restoring what was there."""
     if operation.verb != "install" or "--no-binary" in operation.arguments:
         return False
-    installed = {each.name: each.version for each in patient.facts.packages}
-    return any(
-        not (name in installed and text in (name, f"{name}=={installed[name]}"))
-        for text, name in zip(wanted, names(operation), strict=True)
-        if name in ("torch", "pytorch", "numpy", *COMPANIONS) or "!=" in text
-    )
+    installed = {package.name: package.version for package in patient.facts.packages}
+    for requirement in requirements(operation):
+        name = name_in(requirement)
+        restores = name in installed and requirement in (name, f"{name}=={installed[name]}")
+        if not restores and (name in ("torch", "pytorch", "numpy", *COMPANIONS) or "!=" in requirement):
+            return True
+    return False

@@ -20,7 +20,7 @@ def _file(project: Project) -> str:
 
 
 def command(project: Project, *verb: str) -> Argv:
-    """It works from any folder."""
+    """Returns a command of the project's tool that works from any folder."""
     file = _file(project)
     folder = (ntpath if "\\" in file else posixpath).dirname(file)
     place = [FOLDER_OPTIONS[project.tool], file if project.tool == "pixi" else folder] if folder else []
@@ -38,7 +38,7 @@ def _index(operation: Operation) -> tuple[str, str] | None:
 
 
 def _pins(project: Project, operation: Operation) -> list[str]:
-    """A lock file tells variants apart by itself. uv's is for all platforms, some of which have no +variant."""
+    """Returns the requirements to record. uv and pixi lock for all platforms, some of which have no +variant."""
     pins = [re.sub(r",!=.*", "", text) for text in operations.requirements(operation)]
     return [text.partition("+")[0] for text in pins] if project.tool in ("uv", "pixi") else pins
 
@@ -99,4 +99,4 @@ def in_the_way(project: Project, operation: Operation) -> list[str]:
     index = _index(operation)
     if not _from_pytorch(operations.requirements(operation)) or (index and project.tool == "poetry"):
         return []
-    return [each for each in project.indexes if not (index and index[1].endswith("/whl/" + each))]
+    return [folder for folder in project.indexes if not (index and index[1].endswith("/whl/" + folder))]

@@ -12,6 +12,7 @@ STAND_IN = re.compile(r"((?:^|(?<=[:;]))~(?=[/\\:;]|$)|<user>)")
 BLANK = re.compile(r"<(host|other|address|secret)>")
 PLAIN = re.compile(r"[\w@+=:,./-]+", re.ASCII)
 PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
+UNIX_VARIABLES = {"~": '"$HOME"', "<user>": '"$USER"'}
 VARIABLES: dict[Shell, dict[str, str]] = {
     "powershell": {"~": "${HOME}", "<user>": "$([Environment]::UserName)"},
     "cmd": {"~": "%USERPROFILE%", "<user>": "%USERNAME%"},
@@ -35,21 +36,24 @@ def _inside_double_quotes(text: str, shell: Shell) -> str:
 
 
 def quote(word: str, shell: Shell, *, value: bool = False) -> str:
-    """One word. With `value`, it stands to the right of an assignment."""
-    parts = STAND_IN.split(word)
-    if shell in VARIABLES:
-        if PLAIN_ON_WINDOWS.fullmatch(word) and not value:
-            return word
-        texts = (VARIABLES[shell][p] if i % 2 else _inside_double_quotes(p, shell) for i, p in enumerate(parts))
-        return '"' + "".join(texts) + '"'
-    if word.startswith("~/") and not value:
+    """Quotes one word. With `value`, it stands to the right of an assignment."""
+    windows = shell in VARIABLES
+    if windows and PLAIN_ON_WINDOWS.fullmatch(word) and not value:
+        return word
+    if not windows and word.startswith("~/") and not value:
         return "~/" + (quote(word[2:], shell, value=True) if word[2:] else "")
-    variables = {"~": '"$HOME"', "<user>": '"$USER"'}
-    return "".join(variables[p] if i % 2 else _unix_literal(p, shell) for i, p in enumerate(parts)) or "''"
+    variables = VARIABLES.get(shell, UNIX_VARIABLES)
+    literal = _inside_double_quotes if windows else _unix_literal
+    quoted = ""
+    for position, part in enumerate(STAND_IN.split(word)):  # every second part is a stand-in
+        quoted += variables[part] if position % 2 else literal(part, shell)
+    if windows:
+        return f'"{quoted}"'
+    return quoted or "''"
 
 
 def runnable(line: str, shell: Shell) -> str:
-    """PowerShell takes a line that starts with a quoted program for a string."""
+    """Makes a line a command in PowerShell, which takes one that starts with a quoted program for a string."""
     return "& " + line if shell == "powershell" and line.startswith('"') else line
 
 

@@ -19,7 +19,7 @@ def shared(names: Sequence[str], reports: Sequence[Report]) -> list[SharedFindin
             cases.setdefault(msgspec.json.encode(finding.fixes), case).machines.append(name)
     result = []
     for (rule, severity), cases in found.items():
-        ordered = sorted(cases.values(), key=lambda each: -len(each.machines))
-        machines = list(dict.fromkeys(name for each in ordered for name in each.machines))
+        ordered = sorted(cases.values(), key=lambda occurrence: -len(occurrence.machines))
+        machines = list(dict.fromkeys(name for occurrence in ordered for name in occurrence.machines))
         result.append(SharedFinding(rule, severity, ordered[0].title, machines, ordered))
-    return sorted(result, key=lambda each: (SEVERITIES.index(each.severity), -len(each.machines)))
+    return sorted(result, key=lambda shared: (SEVERITIES.index(shared.severity), -len(shared.machines)))

@@ -20,25 +20,31 @@ SELECTION = re.compile(r"(\d+|(GPU|MIG)-[\w/-]+)(,(\d+|(GPU|MIG)-[\w/-]+))*")
 
 
 def alarms(report: Report) -> list[str]:
-    return list(dict.fromkeys(each.id for each in report.findings if each.severity != "info"))
+    return list(dict.fromkeys(finding.id for finding in report.findings if finding.severity != "info"))
 
 
 def _comparable(column: Column) -> list[Value]:
     if not column.aspect.fact.endswith("VISIBLE_DEVICES"):
         return column.values
-    return [str(each).count(",") + 1 if SELECTION.fullmatch(str(each)) else each for each in column.values]
+    return [str(value).count(",") + 1 if SELECTION.fullmatch(str(value)) else value for value in column.values]
 
 
 def _rates(report: Report) -> dict[str, float]:
-    """Of the slowest device, which is the one that a job on all of them waits for."""
-    found = {name: [each.gbps[name] for each in report.benchmarks if each.gbps.get(name)] for name in RATES}
-    return {name: min(values) for name, values in found.items() if values}
+    """Returns the rates of the slowest device, which is the one that a job on all of them waits for."""
+    slowest = {}
+    for name in RATES:
+        if measured := [result.gbps[name] for result in report.benchmarks if result.gbps.get(name)]:
+            slowest[name] = min(measured)
+    return slowest
 
 
 def _seconds(reports: Sequence[Report]) -> dict[str, list[float]]:
+    """Returns the shortest and the longest time of each phase."""
     phases = defaultdict(list)
-    for name, seconds in (item for report in reports for each in report.benchmarks for item in each.seconds.items()):
-        phases[name].append(seconds)
+    for report in reports:
+        for result in report.benchmarks:
+            for name, seconds in result.seconds.items():
+                phases[name].append(seconds)
     return {name: [min(values), max(values)] for name, values in phases.items()}
 
 
@@ -47,29 +53,36 @@ def _pace(rate: float, usual: float) -> int:
 
 
 def _paces(reports: Sequence[Report], rates: list[dict[str, float]]) -> list[int]:
-    """-1 for a machine that copies clearly slower than most with its GPU, 1 for a faster one, and otherwise 0."""
+    """Returns -1 for a machine that copies clearly slower than most with its GPU, 1 if faster, and otherwise 0."""
     models = [report.benchmarks[0].name if report.benchmarks else None for report in reports]
     samples = defaultdict(list)
     for model, own in zip(models, rates, strict=True):
         for name, rate in own.items():
             samples[model, name].append(rate)
     usual = {key: median_high(values) for key, values in samples.items()}
-    paces = ({_pace(r, usual[model, n]) for n, r in own.items()} for model, own in zip(models, rates, strict=True))
-    return [min(each - {0}, default=0) for each in paces]
+    paces = []
+    for model, own in zip(models, rates, strict=True):
+        unusual = {_pace(rate, usual[model, name]) for name, rate in own.items()} - {0}
+        paces.append(min(unusual, default=0))
+    return paces
 
 
 class _Sorting:
+    """The machines in `sets` of identical ones, each a list of their positions."""
+
     def __init__(self, reports: Sequence[Report], columns: Sequence[Column], book: Rulebook) -> None:
         self._reports, self._book = reports, book
-        self._columns = [each for each in columns if not each.aspect.noise]
+        self._columns = [column for column in columns if not column.aspect.noise]
         self._rates = [_rates(report) for report in reports]
-        comparable = [_comparable(each) for each in self._columns]
+        comparable = [_comparable(column) for column in self._columns]
         self._keys = [tuple(values[at] for values in comparable) for at in range(len(reports))]
         alike = defaultdict(list)
         for at, (report, pace) in enumerate(zip(reports, _paces(reports, self._rates), strict=True)):
             alike[self._keys[at], report.verdict, frozenset(alarms(report)), pace].append(at)
-        self.sets = sorted(alike.values(), key=lambda each: (-len(each), BADNESS[reports[each[0]].verdict]))
-        self.rates = [self._rates_of(each) for each in self.sets]
+        self.sets = sorted(
+            alike.values(), key=lambda positions: (-len(positions), BADNESS[reports[positions[0]].verdict])
+        )
+        self.rates = [self._rates_of(positions) for positions in self.sets]
 
     def _rates_of(self, members: list[int]) -> dict[str, list[float]]:
         found = {name: [self._rates[at][name] for at in members if name in self._rates[at]] for name in RATES}
@@ -78,14 +91,14 @@ class _Sorting:
     def _differing(self, ours: int, theirs: int) -> list[Column]:
         pairs = zip(self._columns, self._keys[self.sets[ours][0]], self._keys[self.sets[theirs][0]], strict=True)
         found = [column for column, a, b in pairs if a != b]
-        if any(each.aspect.fact == "torch.version" for each in found):
-            return [each for each in found if not each.aspect.fact.startswith((*FOLLOW_THE_BUILD, "torch.sass"))]
+        if any(column.aspect.fact == "torch.version" for column in found):
+            return [column for column in found if not column.aspect.fact.startswith((*FOLLOW_THE_BUILD, "torch.sass"))]
         return found
 
     def nearest(self, number: int) -> int:
         """The larger group that differs least. In a mixed fleet, that need not be the largest."""
         size = len(self.sets[number])
-        larger = [at for at, each in enumerate(self.sets[:MOST_REFERENCES]) if len(each) > size] or [0]
+        larger = [at for at, positions in enumerate(self.sets[:MOST_REFERENCES]) if len(positions) > size] or [0]
         return min(larger, key=lambda at: len(self._differing(number, at)))
 
     def deviations(self, number: int, like: int) -> Iterator[Deviation]:
@@ -93,7 +106,9 @@ class _Sorting:
         telling = sorted(set(alarms(self._reports[ours])) ^ set(alarms(self._reports[theirs])))
         for aspect, values in self._differing(number, like):
             known = None not in (values[ours], values[theirs])
-            explains = [n for n in telling if known and aspect.fact.startswith(tuple(self._book.rules[n].quotes))]
+            explains = [
+                name for name in telling if known and aspect.fact.startswith(tuple(self._book.rules[name].quotes))
+            ]
             yield Deviation(aspect.fact, values[ours], values[theirs], aspect.why, explains)
         for name in RATES:
             if name in self.rates[number] and name in self.rates[like]:
@@ -103,7 +118,7 @@ class _Sorting:
 
 
 def groups(names: Sequence[str], reports: Sequence[Report], columns: Sequence[Column], book: Rulebook) -> list[Group]:
-    """Largest first."""
+    """Returns the groups, largest first."""
     sorting, found = _Sorting(reports, columns, book), []
     for number, members in enumerate(sorting.sets):
         like = sorting.nearest(number) if number else None
@@ -115,7 +130,7 @@ def groups(names: Sequence[str], reports: Sequence[Report], columns: Sequence[Co
                 verdict=first.verdict,
                 findings=alarms(first),
                 like=like,
-                differences=sorted(deviations, key=lambda each: (not each.explains, each.value is None)),
+                differences=sorted(deviations, key=lambda deviation: (not deviation.explains, deviation.value is None)),
                 gbps={name: [min(values), max(values)] for name, values in sorting.rates[number].items()},
                 seconds=_seconds([reports[at] for at in members]),
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from envdoctor.base.versions import public
 from envdoctor.fleet import findings, groups, matching
-from envdoctor.fleet.values import FOLLOW_THE_BUILD, columns
+from envdoctor.fleet.values import FOLLOW_THE_BUILD, Column, columns
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.model.comparison import BADNESS, Compared, Comparison, Difference, Value
 from envdoctor.model.report import Report
@@ -19,57 +19,71 @@ def _differ(path: str, values: list[Value]) -> bool:
     return len(known) > 1
 
 
-def _seconds(report: Report) -> float | None:
-    first = report.benchmarks[0] if report.benchmarks else None
-    if first is None:
-        return None
-    return sum(each for name, each in first.seconds.items() if name != "import") + (
-        first.stalled.seconds if first.stalled else 0
-    )
+def _seconds(report: Report) -> float:
+    """Returns the time that the first device's benchmark took, after the import."""
+    if not report.benchmarks:
+        return 0
+    first = report.benchmarks[0]
+    finished = sum(seconds for phase, seconds in first.seconds.items() if phase != "import")
+    return finished + (first.stalled.seconds if first.stalled else 0)
 
 
 def _timings(reports: Sequence[Report]) -> Iterator[Difference]:
-    """After the causes, the figures that they would explain."""
-    firsts = [report.benchmarks[0] if report.benchmarks else None for report in reports]
-    for table in ("seconds", "gbps"):
-        for name in dict.fromkeys(name for each in firsts if each for name in getattr(each, table)):
-            values = [getattr(each, table).get(name) if each else None for each in firsts]
+    """Yields the measured figures, which the causes would explain."""
+    for kind in ("seconds", "gbps"):
+        figures: list[dict[str, float]] = [
+            getattr(report.benchmarks[0], kind) if report.benchmarks else {} for report in reports
+        ]
+        for name in dict.fromkeys(name for measured in figures for name in measured):
+            values = [measured.get(name) for measured in figures]
             known = [value for value in values if value is not None]
-            if len(known) > 1 and max(known) != min(known):
-                yield Difference(
-                    f"benchmarks.{table}.{name}", values, "as measured", noise=max(known) < TWICE * min(known)
-                )
+            if max(known) != min(known):
+                close = max(known) < TWICE * min(known)
+                yield Difference(f"benchmarks.{kind}.{name}", [*values], "as measured", noise=close)
+
+
+def _differences(reports: Sequence[Report], table: list[Column], book: Rulebook) -> list[Difference]:
+    alarms = [groups.alarms(report) for report in reports]
+    every_alarm = dict.fromkeys(name for names in alarms for name in names)
+    telling = [name for name in every_alarm if not all(name in names for names in alarms)]
+    several_builds = len({report.facts.torch.version for report in reports}) > 1
+    found = []
+    for aspect, values in table:
+        if _differ(aspect.fact, values):
+            explains = [name for name in telling if aspect.fact.startswith(tuple(book.rules[name].quotes))]
+            noise = aspect.noise or (several_builds and aspect.fact.startswith(FOLLOW_THE_BUILD))
+            found.append(Difference(aspect.fact, values, aspect.why, explains, noise and not explains))
+        elif None in values:
+            found.append(Difference(aspect.fact, values, aspect.why, noise=True))
+    return sorted([*found, *_timings(reports)], key=lambda difference: (difference.noise, not difference.explains))
 
 
 def compare(names: Sequence[str], reports: Sequence[Report], book: Rulebook, verbose: bool) -> Comparison:
-    alarms = [groups.alarms(report) for report in reports]
-    telling = [
-        name for name in dict.fromkeys(n for ids in alarms for n in ids) if not all(name in ids for ids in alarms)
-    ]
     machines = [report.facts for report in reports]
-    table, found = columns(machines), []
-    several_builds = len({facts.torch.version for facts in machines}) > 1
-    for aspect, values in table:
-        differ = _differ(aspect.fact, values)
-        if differ or None in values:
-            explains = [n for n in telling if differ and aspect.fact.startswith(tuple(book.rules[n].quotes))]
-            noise = aspect.noise or not differ or (several_builds and aspect.fact.startswith(FOLLOW_THE_BUILD))
-            found.append(Difference(aspect.fact, values, aspect.why, explains, noise and not explains))
-    found = sorted([*found, *_timings(reports)], key=lambda each: (each.noise, not each.explains))
-    shown = [each for each in found if verbose or not each.noise]
-
+    table = columns(machines)
+    differences = _differences(reports, table, book)
+    causes = [difference for difference in differences if not difference.noise]
+    shown = differences if verbose else causes
     kinds = groups.groups(names, reports, table, book)
-    sizes = {name: len(group.machines) for group in kinds for name in group.machines}
+    group_size = {name: len(group.machines) for group in kinds for name in group.machines}
 
-    def standing(at: int) -> tuple[float, ...]:
-        """With nothing else to choose between them, the rarer, or the first, is the one that someone asks about."""
-        return BADNESS[reports[at].verdict], _seconds(reports[at]) or 0, -sizes[names[at]], -at
+    def badness(position: int) -> tuple[float, ...]:
+        # With nothing else to choose between them, the rarer or the first is the one that someone asks about.
+        report = reports[position]
+        return BADNESS[report.verdict], _seconds(report), -group_size[names[position]], -position
 
-    order = sorted(range(len(reports)), key=standing)
-    better, worse = order[0], order[-1]
-    steps = matching.fixes(machines[worse], machines[better], [each for each in found if not each.noise], worse, better)
-    compared = [Compared(name, report.verdict, ids) for name, report, ids in zip(names, reports, alarms, strict=True)]
-    hidden = len(found) - len(shown)
+    better, worse = min(range(len(reports)), key=badness), max(range(len(reports)), key=badness)
+    compared = []
+    for name, report in zip(names, reports, strict=True):
+        compared.append(Compared(name, report.verdict, groups.alarms(report)))
     return Comparison(
-        "envdoctor.diff/1", compared, shown, hidden, worse, better, steps, kinds, findings.shared(names, reports)
+        schema="envdoctor.diff/1",
+        machines=compared,
+        differences=shown,
+        hidden=len(differences) - len(shown),
+        worse=worse,
+        better=better,
+        fixes=matching.fixes(machines[worse], machines[better], causes, worse, better),
+        groups=kinds,
+        shared_findings=findings.shared(names, reports),
     )

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from envdoctor.base import resources
 from envdoctor.fleet.matching import ABSENT
 from envdoctor.knowledge.conditions import lookup
-from envdoctor.knowledge.rulebook import Table, read_toml
+from envdoctor.knowledge.toml import Table, read_builtin
 from envdoctor.machine.hardware import Hardware
 from envdoctor.model.comparison import Value
 from envdoctor.model.facts import Facts
@@ -35,12 +34,12 @@ GPU_COUNT = Aspect("gpus.count", "a GPU may be missing")
 
 @cache
 def aspects() -> list[Aspect]:
-    return msgspec.convert(read_toml(resources.folder("knowledge") / "differences.toml")["differences"], list[Aspect])
+    return read_builtin("differences.toml", dict[str, list[Aspect]])["differences"]
 
 
 def _expanded(machines: Sequence[Facts]) -> Iterator[Aspect]:
     named = {aspect.fact for aspect in aspects()}
-    packages = {each.name for facts in machines for each in facts.packages}
+    packages = {package.name for facts in machines for package in facts.packages}
     variables = {name for facts in machines for name in facts.environment}
     below = {
         "packages.": {f"packages.{name}.version" for name in packages if "." not in name},
@@ -58,7 +57,7 @@ def _value(facts: Facts, path: str) -> Value:
     if path == GPU_COUNT.fact:
         hardware = Hardware(facts)
         return len(hardware.gpus) if facts.probes and (hardware.gpus or hardware.has_nvidia is False) else None
-    found = list(dict.fromkeys(each for each in lookup(facts, path) if isinstance(each, str | int | float)))
+    found = list(dict.fromkeys(value for value in lookup(facts, path) if isinstance(value, str | int | float)))
     if not found:
         listed = path.startswith(("environment.", "torch.shadowed_by")) or (
             path.startswith("packages.") and facts.packages

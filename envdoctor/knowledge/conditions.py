@@ -39,14 +39,16 @@ class Condition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def describe(self) -> str:
-        tests = {key.replace("_", " "): value for key, value in msgspec.to_builtins(self).items() if value is not None}
-        return f"{tests.pop('fact')} " + " and ".join(
-            f"{key} {msgspec.json.encode(v).decode()}" for key, v in tests.items()
-        )
+        tests = []
+        for key, value in msgspec.to_builtins(self).items():
+            if key != "fact" and value is not None:
+                tests.append(f"{key.replace('_', ' ')} {msgspec.json.encode(value).decode()}")
+        return f"{self.fact} {' and '.join(tests)}"
 
 
 def allowed(when: list[Condition], unless: list[Condition], facts: Facts) -> bool:
-    return all(each.holds(facts) for each in when) and not any(each.holds(facts) for each in unless)
+    """Returns whether all of `when` hold, and none of `unless`."""
+    return all(condition.holds(facts) for condition in when) and not any(condition.holds(facts) for condition in unless)
 
 
 def _listed(value: Scalar | list[Scalar]) -> list[Scalar]:
@@ -54,23 +56,27 @@ def _listed(value: Scalar | list[Scalar]) -> list[Scalar]:
 
 
 def lookup(facts: Facts, path: str) -> list[object]:
-    """The known values at a dotted path. `gpus.name` gives each GPU's, and `packages.numpy.version` one package's."""
+    """Returns the known values at a dotted path: each GPU's for `gpus.name`, one for `packages.numpy.version`."""
     section, *keys = path.split(".")
-    values: list[object] = [getattr(facts, section)]
+    values = _members(getattr(facts, section))
     if section == "packages":
         name = keys.pop(0)
-        values = [next((package for package in facts.packages if package.name == name), None)]
+        values = [package for package in facts.packages if package.name == name][:1]
     for key in keys:
-        values = [each.get(key) if isinstance(each, dict) else getattr(each, key) for each in _flatten(values)]
-    return _flatten(values)
+        parents, values = values, []
+        for parent in parents:
+            values += _members(parent.get(key) if isinstance(parent, dict) else getattr(parent, key))
+    return values
 
 
-def _flatten(values: list[object]) -> list[object]:
-    members = (each for value in values for each in (value if isinstance(value, list) else [value]))
-    return [each for each in members if each is not None]
+def _members(value: object) -> list[typing.Any]:
+    if isinstance(value, list):
+        return list(value)
+    return [] if value is None else [value]
 
 
 def why_not_a_fact(path: str) -> str | None:
+    """Returns why a rule cannot test this path, or None if it can."""
     section, *keys = path.split(".")
     if section == "environment" and keys and keys[0] not in resources.variables():
         return f"{keys[0]} is not among the variables that envdoctor collects"

@@ -2,11 +2,8 @@
 
 from functools import cache
 
-import msgspec
-
-from envdoctor.base import resources
 from envdoctor.base.versions import satisfies
-from envdoctor.knowledge.rulebook import Table, read_toml
+from envdoctor.knowledge.toml import Table, read_builtin
 from envdoctor.model.facts import Machine
 
 
@@ -34,4 +31,4 @@ class Recipes(Table, frozen=True):
 
 @cache
 def load() -> Recipes:
-    return msgspec.convert(read_toml(resources.folder("knowledge") / "drivers.toml"), Recipes)
+    return read_builtin("drivers.toml", Recipes)

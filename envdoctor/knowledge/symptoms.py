@@ -3,36 +3,34 @@
 from functools import cache
 from typing import Any
 
-import msgspec
-
-from envdoctor.base import resources
+from envdoctor.knowledge import toml
 from envdoctor.knowledge.conditions import Condition
-from envdoctor.knowledge.rulebook import Table, read_toml
+from envdoctor.knowledge.rules import Signature
 
 
-class Error(Table, frozen=True):
-    """What is `weak` gives way to anything else that the paste says."""
+class Error(toml.Table, frozen=True):
+    """An error that states `facts`. One that is `weak` gives way to anything else that the paste says."""
 
-    signatures: list[str]
+    signatures: list[Signature]
     facts: dict[str, Any]
     weak: bool = False
 
 
-class Symptom(Table, frozen=True):
-    """With no `signatures` and no `when`, it is the last resort."""
+class Symptom(toml.Table, frozen=True):
+    """A sign of trouble with several causes. The one with no `signatures` and no `when` is the last resort."""
 
     title: str
     candidates: list[str]
     command: str
-    signatures: list[str] = msgspec.field(default_factory=list)
-    when: list[Condition] = msgspec.field(default_factory=list)
+    signatures: list[Signature] = []
+    when: list[Condition] = []
 
 
-class Errors(Table, frozen=True):
+class Errors(toml.Table, frozen=True):
     error: list[Error]
     symptom: list[Symptom]
 
 
 @cache
 def load() -> Errors:
-    return msgspec.convert(read_toml(resources.folder("knowledge") / "errors.toml"), Errors)
+    return toml.read_builtin("errors.toml", Errors)

@@ -110,21 +110,44 @@ class Model(msgspec.Struct, frozen=True):
 Row = TypeVar("Row")
 
 
-def read(name: str, row: type[Row]) -> list[Row]:
+def _lines(name: str) -> tuple[list[str], list[str]]:
     header, *lines = (resources.folder("knowledge") / "tables" / name).read_text(encoding="utf-8").splitlines()
-    columns = header.split("\t")
+    return header.split("\t"), lines
+
+
+def _convert(columns: list[str], lines: list[str], row: type[Row]) -> list[Row]:
     return [msgspec.convert(dict(zip(columns, line.split("\t"), strict=True)), row) for line in lines]
+
+
+def read(name: str, row: type[Row]) -> list[Row]:
+    return _convert(*_lines(name), row)
 
 
 @cache
 def releases() -> dict[str, Release]:
-    """Oldest first."""
+    """Returns the releases of torch by version, oldest first."""
     return {row.torch: row for row in read("torch_releases.tsv", Release)}
+
+
+def newest_release() -> Release:
+    return list(releases().values())[-1]
+
+
+@cache
+def _build_lines() -> tuple[list[str], list[str]]:
+    return _lines("torch_builds.tsv")
 
 
 @cache
 def builds() -> list[Build]:
-    return read("torch_builds.tsv", Build)
+    return _convert(*_build_lines(), Build)
+
+
+@cache
+def builds_of(release: str) -> list[Build]:
+    """Returns the builds of one release, without the cost of reading the others."""
+    columns, lines = _build_lines()
+    return _convert(columns, [line for line in lines if line.startswith(f"{release}\t")], Build)
 
 
 class _CondaRow(msgspec.Struct, frozen=True):
@@ -139,19 +162,15 @@ class _CondaRow(msgspec.Struct, frozen=True):
 
 @cache
 def conda_builds() -> list[Build]:
-    """conda-forge's. Its solver finds the companions."""
-    unused = ("index_path", "ptx", "local_tag", "torchvision_on_index", "torchaudio_on_index")
-    return [
-        msgspec.convert(
-            dict.fromkeys(unused, "")
-            | msgspec.structs.asdict(row)
-            | {"variant": "cpu" if row.cuda == "n/a" else "cu" + row.cuda.replace(".", ""), "platform": platform}
-            | {"published": "conda-forge", "pypi_default": "no", "index_pythons": row.pythons},
-            Build,
-        )
-        for row in read("conda_builds.tsv", _CondaRow)
-        for platform in row.platforms.split()
-    ]
+    """Returns conda-forge's builds. They have no index, and conda's solver finds their companions."""
+    found = []
+    for row in read("conda_builds.tsv", _CondaRow):
+        cells = dict.fromkeys(("index_path", "ptx", "local_tag", "torchvision_on_index", "torchaudio_on_index"), "")
+        cells |= msgspec.structs.asdict(row)
+        cells |= {"published": "conda-forge", "pypi_default": "no", "index_pythons": row.pythons}
+        cells["variant"] = "cpu" if row.cuda == "n/a" else "cu" + row.cuda.replace(".", "")
+        found += [msgspec.convert(cells | {"platform": platform}, Build) for platform in row.platforms.split()]
+    return found
 
 
 @cache
@@ -174,7 +193,7 @@ def cuda(version: str | None) -> Cuda | None:
 
 
 def branch(driver: str | None) -> Branch | None:
-    """572.61 belongs to branch 570."""
+    """Returns a driver's branch: 572.61 belongs to branch 570."""
     return next((row for row in reversed(branches()) if int(row.branch) <= (major(driver) or 0)), None)
 
 
@@ -186,7 +205,7 @@ def last_branch(sm: int) -> int | None:
 
 
 def model(pci_id: str | None = None, name: str | None = None) -> Model | None:
-    """By PCI id, or else by a name that was sold with only one capability."""
+    """Finds a GPU by its PCI id, or else by a name that was sold with only one capability."""
 
     def plain(text: str) -> str:
         return text.lower().removeprefix("nvidia ")

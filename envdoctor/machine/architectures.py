@@ -11,7 +11,7 @@ TEGRA = (32, 53, 62, 72, 87)
 
 
 def sm(capability: str | None) -> int | None:
-    """86 for "8.6"."""
+    """Returns 86 for "8.6"."""
     parts = numbers(capability)
     return parts[0] * 10 + parts[1] if len(parts) == 2 else None
 
@@ -36,6 +36,7 @@ class Targets(NamedTuple):
         return sorted({number for number, _ in _parse(self.sass or self.ptx)})
 
     def fit(self, gpu: int) -> Fit:
+        """Returns which kind of code would run on a GPU of this architecture."""
         # Desktop code does not run on Tegra, except on Orin from CUDA 13.2.
         exact = gpu in TEGRA and not (gpu == 87 and numbers(self.cuda) >= (13, 2))
         for target, suffix in _parse(self.sass):
@@ -47,5 +48,5 @@ class Targets(NamedTuple):
         return "none"
 
     def __str__(self) -> str:
-        code = " ".join(f"sm_{each}" for each in self.sass) or "no machine code"
-        return code + "".join(f", PTX for sm_{each}" for each in self.ptx)
+        code = " ".join(f"sm_{target}" for target in self.sass) or "no machine code"
+        return code + "".join(f", PTX for sm_{target}" for target in self.ptx)

@@ -13,15 +13,20 @@ from envdoctor.model.facts import Facts, Gpu, Memory, PciDevice
 
 NVIDIA, AMD = "10de", "1002"
 NVML_MISMATCH, NVML_UNKNOWN = 18, 999
-CUDA_STUB, CUDA_MISMATCH, CUDA_COMPAT = 34, 803, 804
+CUDA_STUB, CUDA_NO_DEVICE, CUDA_MISMATCH, CUDA_COMPAT = 34, 100, 803, 804
 
 
 def label(gpu: Gpu) -> str:
     return f"GPU {gpu.index} ({gpu.name})" if gpu.name else f"GPU {gpu.index}"
 
 
+def capabilities_of(gpus: list[Gpu]) -> list[int]:
+    """Returns the architectures that are known, such as 86."""
+    return [number for gpu in gpus if (number := sm(gpu.capability))]
+
+
 def ordinal_of(device: str) -> int:
-    """1 for "cuda:1", and 0 where a device has no number."""
+    """Returns 1 for "cuda:1", and 0 where a device has no number."""
     return next(iter(numbers(device.partition(":")[2])), 0)
 
 
@@ -32,13 +37,17 @@ def nearly_full(gpu: Gpu) -> bool:
 
 
 def held_by_others(memory: Memory) -> bool:
-    """Beyond what the program's own context and a desktop can account for."""
+    """Returns whether more is in use than the program, its context and a desktop can account for."""
     return memory.total_mib - memory.free_mib - memory.own_mib > max(2048, memory.total_mib / 3)
 
 
 def locked(gpu: Gpu) -> bool:
     """Whether its compute mode keeps us out. Under MPS, the one process that holds it lets everyone in."""
-    holders = [each for each in gpu.processes or [] if each.compute is not False and "mps" not in (each.program or "")]
+    holders = [
+        process
+        for process in gpu.processes or []
+        if process.compute is not False and "mps" not in (process.program or "")
+    ]
     return gpu.compute_mode == "prohibited" or (gpu.compute_mode == "exclusive" and bool(holders))
 
 
@@ -50,6 +59,8 @@ def _completed(gpu: Gpu) -> Gpu:
 
 
 class Hardware:
+    """What the facts show of the GPUs and their driver."""
+
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self.libcuda = facts.driver.libcuda
@@ -62,25 +73,18 @@ class Hardware:
     @cached_property
     def gpus(self) -> list[Gpu]:
         """The NVIDIA GPUs. What NVML and libcuda answer outranks the bus, which sandboxes hide."""
-        from_cuda = [
-            Gpu(index, each.name, capability=each.capability, bus_id=each.bus_id)
-            for index, each in enumerate(self.libcuda.devices or [])
-        ]
+        from_cuda = []
+        for index, device in enumerate(self.libcuda.devices or []):
+            from_cuda.append(Gpu(index, device.name, capability=device.capability, bus_id=device.bus_id))
+        from_bus = []
+        for index, card in enumerate(self.on_bus(NVIDIA)):
+            from_bus.append(Gpu(index, bus_id=card.bus_id, pci_id=card.device or None))
         from_nvml = self.facts.gpus or []
-        # An unknown error is only a hint that a GPU is lost. If CUDA has them all, it was NVML's own.
-        if len({gpu.bus_id for gpu in from_cuda}) >= len(from_nvml) and all(
-            gpu.nvml_status == NVML_UNKNOWN for gpu in from_nvml
-        ):
+        # An unknown error is only a hint that a GPU is lost. If CUDA has them all, the error was NVML's own.
+        cuda_has_all = len({gpu.bus_id for gpu in from_cuda}) >= len(from_nvml)
+        if cuda_has_all and all(gpu.nvml_status == NVML_UNKNOWN for gpu in from_nvml):
             from_nvml = []
-        found = (
-            from_nvml
-            or from_cuda
-            or [
-                Gpu(index, bus_id=each.bus_id, pci_id=each.device or None)
-                for index, each in enumerate(self.on_bus(NVIDIA))
-            ]
-        )
-        return [_completed(gpu) for gpu in found]
+        return [_completed(gpu) for gpu in from_nvml or from_cuda or from_bus]
 
     @property
     def has_nvidia(self) -> bool | None:
@@ -94,16 +98,16 @@ class Hardware:
         if driver.nvml_status in (None, NVML_MISMATCH, NVML_UNKNOWN) or machine.os is None:
             return None
         # Any other code comes from a driver that found a GPU and could not start it.
-        return False if self.libcuda.found is False or self.libcuda.init in (CUDA_STUB, 100) else None
+        return False if self.libcuda.found is False or self.libcuda.init in (CUDA_STUB, CUDA_NO_DEVICE) else None
 
     @property
     def rocm_gpus(self) -> list[PciDevice]:
         """AMD's separate cards from Vega 20 on. The graphics inside its CPUs have ids outside these ranges."""
-        return [each for each in self.on_bus(AMD) if "7300" <= each.device < "7600" or each.device.startswith("66a")]
+        return [card for card in self.on_bus(AMD) if "7300" <= card.device < "7600" or card.device.startswith("66a")]
 
     @cached_property
     def by_bus(self) -> list[Gpu]:
-        """As CUDA numbers them under CUDA_DEVICE_ORDER=PCI_BUS_ID: it leaves out those that it cannot use."""
+        """The GPUs that CUDA can use, as it numbers them under CUDA_DEVICE_ORDER=PCI_BUS_ID."""
         # A GPU that NVML may not open is one that the job was not given.
         usable = [gpu for gpu in self.gpus if not gpu.lost and gpu.mig_instances != 0 and not gpu.nvml_status]
         return sorted(usable, key=lambda gpu: gpu.bus_id or "")
@@ -115,7 +119,9 @@ class Hardware:
         if value is None or value.startswith("MIG-") or not self.by_bus:
             return None
         # A paste may list only some of the GPUs, and never with their UUIDs.
-        if self.pasted and ("GPU-" in value or not (self.libcuda.init == 100 or self.facts.live.available is False)):
+        if self.pasted and (
+            "GPU-" in value or not (self.libcuda.init == CUDA_NO_DEVICE or self.facts.live.available is False)
+        ):
             return None
         if not self.facts.gpus and (self.libcuda.devices or "GPU-" in value):  # no list to read it against
             return None
@@ -129,19 +135,36 @@ class Hardware:
 
     @cached_property
     def visible(self) -> list[Gpu]:
-        """cuda:0 first. CUDA's own answer where it gave one."""
-        if self.libcuda.devices:
-            by_id = {gpu.bus_id: gpu for gpu in self.gpus if gpu.bus_id}
-            if len(self.gpus) == 1 and not by_id:  # NVML gives no address for a Jetson's GPU
-                by_id = {self.libcuda.devices[0].bus_id or "": self.gpus[0]}
-            found = [
-                by_id.get(each.bus_id or "") or Gpu(index, each.name) for index, each in enumerate(self.libcuda.devices)
-            ]
-            return [
-                gpu if gpu.capability else replace(gpu, capability=each.capability)
-                for gpu, each in zip(found, self.libcuda.devices, strict=True)
-            ]
-        return self.selection.gpus if self.selection else self._in_cuda_order
+        """The GPUs that CUDA sees, cuda:0 first. Where CUDA gave its own answer, this is it."""
+        if not self.libcuda.devices:
+            return self.selection.gpus if self.selection else self._in_cuda_order
+        by_id = {gpu.bus_id: gpu for gpu in self.gpus if gpu.bus_id}
+        if len(self.gpus) == 1 and not by_id:  # NVML gives no address for a Jetson's GPU
+            by_id = {self.libcuda.devices[0].bus_id or "": self.gpus[0]}
+        found = []
+        for index, device in enumerate(self.libcuda.devices):
+            gpu = by_id.get(device.bus_id or "") or Gpu(index, device.name)
+            found.append(replace(gpu, capability=gpu.capability or device.capability))
+        return found
+
+    def at_ordinal(self, ordinal: int | None) -> Gpu | None:
+        """Returns the GPU that CUDA calls by this number, or the first if there is no number."""
+        return dict(enumerate(self.visible)).get(ordinal or 0)
+
+    @property
+    def capabilities(self) -> list[int]:
+        """The architectures of the GPUs that the user means to use, the default device first."""
+        return capabilities_of(self.examined or self.gpus)
+
+    @property
+    def needs_open_modules(self) -> bool:
+        """Whether a GPU works only with NVIDIA's open kernel modules."""
+        models = [tables.model(gpu.pci_id, gpu.name) for gpu in self.gpus]
+        return any(model and model.kernel_module == "open" for model in models)
+
+    @property
+    def in_container(self) -> bool:
+        return self.facts.machine.container not in (None, "none")
 
     @property
     def other_backend(self) -> bool:
@@ -163,12 +186,12 @@ class Hardware:
         return self.facts.machine.os == "windows" or bool(self.facts.machine.wsl)
 
     def under_wddm(self, gpu: Gpu) -> bool:
-        """Then Windows manages its memory, pages out what is idle, and counts the desktop's programs as compute."""
+        """Whether Windows manages its memory. Then idle memory is paged out, and every window counts as compute."""
         return gpu.driver_model != "tcc" if gpu.driver_model else self.windows_driver
 
     def shares_memory(self, gpu: Gpu) -> bool:
         pairs = zip(self.visible, self.libcuda.devices or [], strict=False)
-        return any(device.shares_memory for each, device in pairs if each.index == gpu.index)
+        return any(device.shares_memory for seen, device in pairs if seen.index == gpu.index)
 
     @property
     def branch_cuda(self) -> str | None:

@@ -17,12 +17,14 @@ OPTIONAL_STAGES = ("monitor", "link", "pinned-copies", "alternatives")
 
 
 class Patient(Hardware):
+    """What the facts show of one environment and the hardware under it."""
+
     @property
     def windows(self) -> bool:
         return self.facts.machine.os == "windows"
 
     def split(self, path: str) -> tuple[str, str]:
-        """Folder and name, by the rules of the examined machine rather than ours."""
+        """Returns folder and name, by the rules of the examined machine rather than ours."""
         return ntpath.split(path) if self.windows else posixpath.split(path)
 
     @property
@@ -33,20 +35,21 @@ class Patient(Hardware):
             ("windows", "x86_64"): "windows",
         }
         machine = self.facts.machine
-        # A paste that does not say is taken to be from the commonest.
-        return platforms.get(
-            (machine.os or "linux", machine.arch or "x86_64") if self.pasted else (machine.os, machine.arch)
-        )
+        if self.pasted:  # a paste that does not say is taken to be from the commonest
+            return platforms.get((machine.os or "linux", machine.arch or "x86_64"))
+        return platforms.get((machine.os, machine.arch))
 
     @property
     def python_tag(self) -> str | None:
-        """As in the tables: "3.11", or "3.13t" when free-threaded."""
+        """The Python as the tables name it: "3.11", or "3.13t" when free-threaded."""
         version = ".".join(map(str, numbers(self.facts.python.version)[:2]))
-        return version + "t" * bool(self.facts.python.free_threaded) if version else None
+        if not version:
+            return None
+        return f"{version}t" if self.facts.python.free_threaded else version
 
     def package(self, name: str) -> Package | None:
-        """The one that is first on sys.path."""
-        return next((each for each in self.facts.packages if each.name == name), None)
+        """Returns the distribution of this name that is first on sys.path."""
+        return next((package for package in self.facts.packages if package.name == name), None)
 
     @property
     def site(self) -> str | None:
@@ -55,11 +58,11 @@ class Patient(Hardware):
     @property
     def torch_packages(self) -> list[Package]:
         """The metadata beside the installed torch. There should be one."""
-        return [each for each in self.facts.packages if each.name == "torch" and each.site == self.site]
+        return [package for package in self.facts.packages if package.name == "torch" and package.site == self.site]
 
     @property
     def installer(self) -> str | None:
-        return next((each.installer for each in self.torch_packages), None)
+        return next((package.installer for package in self.torch_packages), None)
 
     @property
     def release(self) -> tables.Release | None:
@@ -78,8 +81,10 @@ class Patient(Hardware):
         version = self.facts.torch.version or ""
         if self.installer == "conda" or local(version) not in ("", self.variant):
             return None
-        key = (public(version), self.variant, self.platform)
-        return next((each for each in tables.builds() if (each.torch, each.variant, each.platform) == key), None)
+        for build in tables.builds_of(public(version)):
+            if (build.variant, build.platform) == (self.variant, self.platform):
+                return build
+        return None
 
     @cached_property
     def targets(self) -> Targets | None:
@@ -89,7 +94,8 @@ class Patient(Hardware):
         if torch.sass is not None:
             found = Targets(torch.sass, torch.ptx or [], torch.cuda)
         elif listed:
-            sass, ptx = ([e.removeprefix(kind) for e in listed if e.startswith(kind)] for kind in ("sm_", "compute_"))
+            sass = [name.removeprefix("sm_") for name in listed if name.startswith("sm_")]
+            ptx = [name.removeprefix("compute_") for name in listed if name.startswith("compute_")]
             found = Targets(sass, ptx, torch.cuda)
         elif self.pasted:
             found = self._most_it_could_have()
@@ -105,23 +111,20 @@ class Patient(Hardware):
         version, known_os = self.facts.torch.version or "", self.facts.machine.os is not None
         if local(version) not in ("", self.variant) or (self.installer == "conda" and numbers(version) >= (2, 6)):
             return []
-        return [
-            each
-            for each in (tables.builds() if self.release else [])
-            if (each.torch, each.backend) == (public(version), "cuda")
-            and self.variant in (None, each.variant)
-            and (each.platform == self.platform or not known_os)
-        ]
+        found = []
+        for build in tables.builds_of(public(version)):
+            on_this_system = build.platform == self.platform or not known_os
+            if build.backend == "cuda" and self.variant in (None, build.variant) and on_this_system:
+                found.append(build)
+        return found
 
     def _most_it_could_have(self) -> Targets:
         """What any possible build has, or else what its CUDA can compile for. What this lacks, the build lacks."""
         builds, cuda = self.possible_builds, self.facts.torch.cuda
-        if builds and all(tables.words(each.sass) for each in builds):
-            sass, ptx = (
-                sorted({t for each in builds for t in tables.words(getattr(each, kind))}, key=int)
-                for kind in ("sass", "ptx")
-            )
-            return Targets(sass, ptx, cuda)
+        if builds and all(tables.words(build.sass) for build in builds):
+            sass = {target for build in builds for target in tables.words(build.sass)}
+            ptx = {target for build in builds for target in tables.words(build.ptx)}
+            return Targets(sorted(sass, key=int), sorted(ptx, key=int), cuda)
         row = tables.cuda(cuda) if self.lacks_kernels else None
         return Targets(row.sm_list.split() if row else [], [], cuda)
 
@@ -131,43 +134,39 @@ class Patient(Hardware):
         return bool(self.facts.paste and self.facts.paste.no_kernels)
 
     def stage(self, name: str, device: int | None = None) -> Stage | None:
-        return next((each for each in self.facts.stages if (each.name, each.device) == (name, device)), None)
+        return next((stage for stage in self.facts.stages if (stage.name, stage.device) == (name, device)), None)
 
     def passed(self, name: str, device: int | None = None) -> bool:
         stage = self.stage(name, device)
         return stage is not None and stage.outcome == "ok"
 
     def ordinal(self, gpu: Gpu) -> int | None:
-        return next((ordinal for ordinal, each in enumerate(self.visible) if each.index == gpu.index), None)
+        return next((ordinal for ordinal, seen in enumerate(self.visible) if seen.index == gpu.index), None)
 
     def stages_on(self, gpu: Gpu) -> list[Stage]:
         ordinal = self.ordinal(gpu)
-        return [each for each in self.facts.stages if ordinal is not None and each.device == ordinal]
+        return [stage for stage in self.facts.stages if ordinal is not None and stage.device == ordinal]
 
     def error_on(self, gpu: Gpu) -> str:
         """What failed on this GPU. cuDNN refuses all of them when one is too old, which says nothing of this one."""
-        error = next(
-            (
-                each.error or ""
-                for each in self.stages_on(gpu)
-                if each.outcome == "failed" and each.name not in OPTIONAL_STAGES
-            ),
-            "",
-        )
-        return "" if "not compatible with devices with SM" in error else error
+        for stage in self.stages_on(gpu):
+            if stage.outcome == "failed" and stage.name not in OPTIONAL_STAGES:
+                error = stage.error or ""
+                return "" if "not compatible with devices with SM" in error else error
+        return ""
 
     def trial(self, gpu: Gpu) -> Trial | None:
-        return next((each for each in self.facts.live.devices if each.device == f"cuda:{self.ordinal(gpu)}"), None)
+        return next((trial for trial in self.facts.live.devices if trial.device == f"cuda:{self.ordinal(gpu)}"), None)
 
     @property
     def kernel_ran(self) -> bool:
-        return any(each.name == "kernel" and each.outcome == "ok" for each in self.facts.stages)
+        return any(stage.name == "kernel" and stage.outcome == "ok" for stage in self.facts.stages)
 
     @property
     def works(self) -> bool:
         """Whether the default device passed every kind of kernel that was tried."""
-        tried = [each for each in self.facts.stages if each.device == self.default and each.name in KERNEL_STAGES]
-        return bool(tried) and all(each.outcome == "ok" for each in tried)
+        tried = [stage for stage in self.facts.stages if stage.device == self.default and stage.name in KERNEL_STAGES]
+        return bool(tried) and all(stage.outcome == "ok" for stage in tried)
 
     def fit(self, gpu: Gpu) -> Fit | None:
         """What the build has for this GPU. What was observed beats the list of architectures."""
@@ -179,21 +178,23 @@ class Patient(Hardware):
         error = self.error_on(gpu)
         if "no kernel image" in error and self.facts.environment.get("CUDA_FORCE_PTX_JIT") != "1":
             return "none"
-        if listed == "ptx" and any(s.name in KERNEL_STAGES and s.outcome == "failed" for s in self.stages_on(gpu)):
+        if listed == "ptx" and any(
+            stage.name in KERNEL_STAGES and stage.outcome == "failed" for stage in self.stages_on(gpu)
+        ):
             return "none"
-        ran = any(each.name == "kernel" and each.outcome == "ok" for each in self.stages_on(gpu))
+        ran = any(stage.name == "kernel" and stage.outcome == "ok" for stage in self.stages_on(gpu))
         return None if listed == "none" and ran and not error else listed
 
     def busy(self, gpu: Gpu) -> bool:
         if self.pasted:  # what fills the GPU in a paste of nvidia-smi is most often the program itself
             return gpu.compute_mode == "prohibited"
-        if any(each.name.endswith("transfer") and each.outcome == "ok" for each in self.stages_on(gpu)):
+        if any(stage.name.endswith("transfer") and stage.outcome == "ok" for stage in self.stages_on(gpu)):
             return False
         refused = any(text in self.error_on(gpu) for text in ("out of memory", "busy or unavailable", "ALLOC_FAILED"))
         return refused or locked(gpu) or nearly_full(gpu)
 
     def loads_lazily(self, gpu: Gpu) -> bool:
-        """Otherwise a context loads every kernel, and compiles them too if they are PTX: so before CUDA 11.7."""
+        """Whether kernels are loaded on first use. Before CUDA 11.7, a context loads and compiles them all."""
         eager = self.facts.environment.get("CUDA_MODULE_LOADING") == "EAGER"
         return numbers(self.facts.torch.cuda) >= (11, 7) and not eager and self.fit(gpu) != "ptx"
 
@@ -203,11 +204,11 @@ class Patient(Hardware):
         return [] if self.passed("import") else self.facts.torch.link_problems or []
 
     def library(self, path: str | None) -> Library | None:
-        return next((each for each in self.facts.torch.libraries if each.path == path), None)
+        return next((library for library in self.facts.torch.libraries if library.path == path), None)
 
     @cached_property
     def messages(self) -> list[str]:
         """Every line of error text that the probes saw."""
-        texts = [each.error for each in self.facts.stages if each.outcome == "failed"]
+        texts = [stage.error for stage in self.facts.stages if stage.outcome == "failed"]
         texts += [*self.facts.live.warnings, *(probe.output for probe in self.facts.probes.values())]
         return [line.strip() for text in texts for line in (text or "").splitlines() if line.strip()]

@@ -9,7 +9,7 @@ Flaw = Literal["empty", "disabled", "quoted", "invalid", "beyond", "unknown-uuid
 
 
 class Selection(NamedTuple):
-    """`flaw` says why the list ended early or was misread, at `entry`."""
+    """The GPUs that are selected. `flaw` says why the list ended early or was misread, at `entry`."""
 
     gpus: list[Gpu]
     flaw: Flaw | None = None
@@ -17,7 +17,7 @@ class Selection(NamedTuple):
 
 
 def select(value: str, gpus: list[Gpu]) -> Selection:
-    """`gpus` are those that CUDA can use, in its own order."""
+    """Reads the variable's value against the GPUs that CUDA can use, which are in CUDA's own order."""
     if not value.strip():
         return Selection([], "empty")
     chosen: list[Gpu] = []

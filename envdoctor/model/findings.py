@@ -38,9 +38,10 @@ class Operation(Struct, frozen=True):
 
 
 class Fix(Struct, frozen=True, omit_defaults=True):
-    """`commands` are for the user's shell, to be run in order, after the `edit` if there is one.
+    """One way to mend a fault. `commands` are for the user's shell, in order, after the `edit` if there is one.
 
-    `operations` say what they do to packages, whatever the installer.
+    `operations` say what they do to packages, whatever the installer. `kind` is "variables" if they only set
+    variables, and "reboot" if the last of them restarts the machine.
     """
 
     title: str
@@ -49,10 +50,11 @@ class Fix(Struct, frozen=True, omit_defaults=True):
     install: Install | None = None
     edit: Edit | None = None
     operations: list[Operation] = []
+    kind: Literal["variables", "reboot"] | None = None
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
-    """`fixes` are alternatives, best first."""
+    """One fault. `fixes` are alternatives, best first."""
 
     id: str
     severity: Severity

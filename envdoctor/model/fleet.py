@@ -57,11 +57,13 @@ class Fleet(msgspec.Struct, frozen=True, kw_only=True):
     machines: list[Member]
 
     def exit_status(self, strict: bool = False) -> int:
-        return int(bool(self.unreached) or any(each.report.exit_status(strict) for each in self.machines))
+        return int(bool(self.unreached) or any(member.report.exit_status(strict) for member in self.machines))
 
     def ticket(self) -> dict[str, Any]:
         """All that the rest follows from."""
-        machines = [{"name": each.name, "via": each.via, "report": each.report.ticket()} for each in self.machines]
+        machines = [
+            {"name": member.name, "via": member.via, "report": member.report.ticket()} for member in self.machines
+        ]
         return {"schema": self.schema, "unreached": msgspec.to_builtins(self.unreached), "machines": machines}
 
     def to_json(self) -> str:

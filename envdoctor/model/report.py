@@ -1,13 +1,16 @@
 """The report: the same object behind every format and the Python API."""
 
 import json
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from envdoctor.model.benchmark import Benchmark
 from envdoctor.model.facts import Facts
 from envdoctor.model.findings import Finding, Fix, NextStep, Verdict
+
+if TYPE_CHECKING:
+    from envdoctor.render.document import Document
 
 __all__ = ["Finding", "Fix", "Report"]
 
@@ -34,7 +37,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         return tree
 
     def ticket(self) -> dict[str, Any]:
-        """All that the rest follows from."""
+        """Returns the facts, from which all the rest follows."""
         derived = ("verdict", "headline", "findings", "next_step", "benchmarks")
         return {key: value for key, value in self.to_dict().items() if key not in derived}
 
@@ -43,26 +46,33 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         return json.dumps(self.to_dict(), indent=2) + "\n"
 
     def to_markdown(self) -> str:
-        from envdoctor.render import markdown
+        from envdoctor.render.formats import markdown
 
-        return markdown.render(self)
+        return markdown.write(self._document(ticket=True))
 
     def to_html(self) -> str:
-        from envdoctor.render import html
+        from envdoctor.render.formats import html
 
-        return html.render(self)
+        return html.write(self._document(ticket=True))
 
     def __str__(self) -> str:
-        from envdoctor.render import terminal
+        from envdoctor.render.formats import terminal
 
-        return terminal.plain(self)
+        return terminal.write(self._document(ticket=False))
+
+    def _document(self, ticket: bool) -> "Document":
+        from envdoctor.render.document import Audience
+        from envdoctor.render.views import report
+
+        return report.document(self, Audience(ticket))
 
     def _repr_html_(self) -> str:
-        """For Jupyter and Colab."""
-        from envdoctor.render import notebook
+        """Shows the report in Jupyter and Colab."""
+        from envdoctor.render.formats import notebook
+        from envdoctor.render.views import report
 
-        return notebook.render(self)
+        return notebook.write(report.for_notebook(self))
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        """For IPython in a terminal, and for the text that a notebook saves beside the HTML."""
+        """Shows the report in IPython, and gives the text that a notebook saves beside the HTML."""
         printer.text(str(self))

@@ -28,9 +28,9 @@ def redacted(facts: Facts) -> Facts:
     def clean(value: Any, key: str = "") -> Any:
         if isinstance(value, dict) and key != "requires":
             # The name of a model is the user's own: a file's or a module's.
-            return {name: clean(each, key if key == "model" else name) for name, each in value.items()}
+            return {name: clean(inner, key if key == "model" else name) for name, inner in value.items()}
         if isinstance(value, list):
-            return [clean(each, key) for each in value]
+            return [clean(inner, key) for inner in value]
         if not isinstance(value, str) or key in PUBLIC:
             return value
         return names.remove(addresses.remove(secrets.remove(uuids.remove(value)), versions))

@@ -4,20 +4,16 @@ Any word of a launcher or a banner may be a name that no list of ours has. So th
 to be harmless.
 """
 
-import getpass
-import os
-import platform
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from envdoctor.model.facts import Facts, Machine
+from envdoctor.model.facts import Facts
 from envdoctor.model.fleet import MachineFacts, Unreached
 from envdoctor.redact import PUBLIC, addresses, redacted, secrets
-from envdoctor.redact.names import IMPERSONAL, Names
+from envdoctor.redact.names import IMPERSONAL, Names, this_user
 from envdoctor.redact.pseudonyms import pseudonym
 
 PROGRAMS = """ssh rsh tsh srun salloc slurm slurmd slurmstepd mpirun mpiexec jsrun aprun flux qrsh lsrun pdsh clush pssh
@@ -40,13 +36,6 @@ TOKEN = re.compile(r"[^\W_]+(?:[-_][^\W_]+)*")
 MOST_PARTS = 12
 
 
-def _this_machine() -> Machine:
-    user = None
-    with suppress(OSError, KeyError, ImportError):
-        user = getpass.getuser()
-    return Machine(hostname=platform.node(), user=user, home=os.path.expanduser("~"))
-
-
 def _short(name: str) -> str:
     return name.partition("#")[0].partition(".")[0].lower()
 
@@ -62,7 +51,7 @@ def _replaced(text: str, names: set[str], stand_in: Callable[[str], str]) -> str
         parts, done = re.split("([-_])", match[0]), ""
         while parts:
             lengths = range(min(len(parts), 2 * MOST_PARTS - 1), 0, -2)
-            length = next((each for each in lengths if "".join(parts[:each]).lower() in names), 0)
+            length = next((size for size in lengths if "".join(parts[:size]).lower() in names), 0)
             done += stand_in("".join(parts[:length])) if length else parts[0]
             done += "".join(parts[length or 1 :][:1])
             del parts[: (length or 1) + 1]
@@ -74,14 +63,14 @@ def _replaced(text: str, names: set[str], stand_in: Callable[[str], str]) -> str
 class Privacy:
     def __init__(self, machines: Sequence[MachineFacts], unreached: Sequence[Unreached]) -> None:
         everyone: list[MachineFacts | Unreached] = [*machines, *unreached]
-        names = [*(each.name for each in everyone), *(each.facts.machine.hostname for each in machines)]
+        names = [*(machine.name for machine in everyone), *(machine.facts.machine.hostname for machine in machines)]
         self._hosts = {_short(name) for name in names if name}
-        launchers = {each.via for each in everyone if each.via}
+        launchers = {machine.via for machine in everyone if machine.via}
         self._launched = {_short(match[2]) for via in launchers for match in NAME.finditer(via)}
         self._in_facts = _revealing(self._hosts)
         self._in_reasons = _revealing(self._hosts | (self._launched - HARMLESS))
         users = [match[1] for via in launchers for match in NAME.finditer(via) if match[1]]
-        self._local = Names(msgspec.structs.replace(_this_machine(), other_users=sorted(set(users))))
+        self._local = Names(msgspec.structs.replace(this_user(), other_users=sorted(set(users))))
 
     def _harmless(self, word: str) -> bool:
         small_number = word.isdigit() and len(word) < 6
@@ -122,9 +111,9 @@ class Privacy:
 
         def clean(value: Any, key: str = "") -> Any:
             if isinstance(value, dict):
-                return {name: clean(each, name) for name, each in value.items() if key != "requires"} or value
+                return {name: clean(inner, name) for name, inner in value.items() if key != "requires"} or value
             if isinstance(value, list):
-                return [clean(each, key) for each in value]
+                return [clean(inner, key) for inner in value]
             if not isinstance(value, str) or key in PUBLIC:
                 return value
             return cleaned.get(value) or cleaned.setdefault(value, _replaced(value, self._in_facts, lambda _: "<host>"))

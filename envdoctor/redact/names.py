@@ -1,6 +1,10 @@
 """The home folder, and the names of users and of the host."""
 
+import getpass
+import os
+import platform
 import re
+from contextlib import suppress
 
 from envdoctor.model.facts import Machine
 
@@ -19,6 +23,14 @@ SOMEONES_HOME = re.compile(
 ORGANISATION = re.compile(r"(?<=[/\\]OneDrive)( - |-)[^\\/:;'\"<\n]+")
 
 PROMPT = re.compile(r"(?<![\w.-])[\w.-]{1,32}@[\w.-]{1,64}(?=:[~/]| [~\w-]{1,40}\])")
+
+
+def this_user() -> Machine:
+    """Returns the names of whoever runs envdoctor, for a report whose facts do not hold them."""
+    user = None
+    with suppress(OSError, KeyError, ImportError):
+        user = getpass.getuser()
+    return Machine(hostname=platform.node() or None, user=user, home=os.path.expanduser("~"))
 
 
 def _token(name: str, flags: int = 0) -> re.Pattern[str]:
@@ -46,7 +58,7 @@ class Names:
             *((name, re.IGNORECASE, "<other>") for name in people),
         ]
         # Longest first, or the user alice would leave half of the host alice-laptop standing.
-        for name, flags, stand_in in sorted(names, key=lambda each: -len(each[0])):
+        for name, flags, stand_in in sorted(names, key=lambda known: -len(known[0])):
             if len(name) > 1 and not name.isdigit() and name.lower() not in IMPERSONAL:
                 self._steps.append((_token(name, flags), stand_in))
 

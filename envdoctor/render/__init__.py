@@ -1,1 +1,1 @@
-"""Shows a report, or the rules, to a person."""
+"""Shows results to a person. A view turns a result into a document, and a format writes any document."""

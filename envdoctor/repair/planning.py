@@ -7,9 +7,10 @@ from msgspec.structs import asdict, replace
 from envdoctor.base.errors import InputError
 from envdoctor.base.text import listing
 from envdoctor.base.versions import local, numbers, public
-from envdoctor.fixes import advisors, installers, operations, projects
+from envdoctor.diagnosis.precedence import is_settled_by_a_build
+from envdoctor.fixes import installers, operations, projects
 from envdoctor.fixes.commands import Commands
-from envdoctor.fixes.torch import builds, ranges, replacement
+from envdoctor.fixes.torch import advisors, builds, ranges, replacement
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.knowledge.tables import Build
@@ -21,16 +22,17 @@ from envdoctor.model.report import Report
 
 # Any other name may be a private package's, and on a public index it would be a stranger's.
 OURS_TO_CHANGE = re.compile(r"(py|lib)?torch(vision|audio|-[cg]pu)?|numpy|nvidia-[a-z0-9-]+|mkl|libstdcxx-ng")
-SETS_A_VARIABLE = re.compile(r"(export|unset|set|setenv|unsetenv|Remove-Item) |\$env:")
 REBUILD = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation")
 
 
 def _why_not(patient: Patient, asked: str) -> str:
-    named = [each for each in tables.builds() if builds.is_asked_for(each, asked) and each.published != "unconfirmed"]
+    named = [
+        build for build in tables.builds() if builds.is_asked_for(build, asked) and build.published != "unconfirmed"
+    ]
     if not named:
-        kind, newest = "build" if local(asked) else "release", [*tables.releases()][-1]
+        kind, newest = "build" if local(asked) else "release", tables.newest_release().torch
         return f"envdoctor knows no such {kind}; the newest that it knows is {newest}"
-    if not any(builds.installable(patient, each) for each in named):
+    if not any(builds.installable(patient, build) for build in named):
         release = named[-1].release
         return (
             f"it has no wheel for this platform and Python {patient.python_tag}; "
@@ -40,13 +42,14 @@ def _why_not(patient: Patient, asked: str) -> str:
 
 
 def _for_macos(patient: Patient, asked: str) -> list[Step]:
-    """It has one build of each release, so there is nothing to choose."""
+    """Returns the step for macOS, which has one build of each release, so that there is nothing to choose."""
     if local(asked):
         raise InputError(f"--torch {asked}: macOS has no variants; give the release alone")
     if numbers(patient.facts.torch.version)[: len(numbers(asked))] == numbers(asked):
         return []
     commands = Commands(patient)
-    commands.pip("install", f"torch=={asked}" + ".*" * (len(numbers(asked)) < 3), *builds.companions(patient))
+    version = asked if len(numbers(asked)) == 3 else f"{asked}.*"
+    commands.pip("install", f"torch=={version}", *builds.companions(patient))
     repairs = ["torch-missing"] if patient.facts.torch.installed is False else []
     return [Step(repairs, commands.fix(f"Install PyTorch {asked}"), False)]
 
@@ -64,19 +67,22 @@ def _asked_for(patient: Patient, asked: str) -> list[Step]:
 
 
 def _build_of(fix: Fix, patient: Patient) -> Build | None:
-    conda = any(each.kind == "conda" for each in fix.operations)
-    key = fix.install and (fix.install.torch, fix.install.variant, patient.platform)
-    rows = tables.conda_builds() if conda else tables.builds()
-    return next((each for each in rows if (each.torch, each.variant, each.platform) == key), None)
+    if fix.install is None:
+        return None
+    from_conda = any(operation.kind == "conda" for operation in fix.operations)
+    for build in tables.conda_builds() if from_conda else tables.builds_of(fix.install.torch):
+        if (build.torch, build.variant, build.platform) == (fix.install.torch, fix.install.variant, patient.platform):
+            return build
+    return None
 
 
 def _merged(steps: list[Step], book: Rulebook) -> list[Step]:
-    """One build is installed, and it brings its own companions, libraries and NumPy."""
+    """Joins equal steps. Only one build is installed, and it brings its own companions, libraries and NumPy."""
     lead = next((step for step in steps if step.fix.install), None)
     kept: list[Step] = []
     for step in steps:
-        covered = step is lead or any(book.is_settled_by_a_build(name, step.fix) for name in step.findings)
-        same = lead if lead and covered else next(each for each in [*kept, step] if each.fix == step.fix)
+        settled = any(is_settled_by_a_build(book.rules[name], step.fix) for name in step.findings)
+        same = lead if lead and settled else next((other for other in kept if other.fix == step.fix), step)
         if same is step:
             kept.append(step)
         else:
@@ -84,26 +90,32 @@ def _merged(steps: list[Step], book: Rulebook) -> list[Step]:
     return kept
 
 
+def _held_by_the_project(fix: Fix, patient: Patient) -> str | None:
+    project = installers.Tools.of(patient).project
+    if project is None:
+        return None
+    if not project.file:
+        return f"no {project.tool} project was found for this environment"
+    for operation in fix.operations:
+        if operations.is_a_choice(operation, patient) and projects.in_the_way(project, operation):
+            return "the project's file still names the other index"
+    return None
+
+
 def _held(step: Step, build: Build | None, patient: Patient, book: Rulebook) -> str | None:
-    """Why these package commands must be left to the user."""
-    fix, project = step.fix, installers.Tools.of(patient).project
-    names = [name for each in fix.operations for name in operations.names(each)]
-    if any(book.families[name] == "site" for name in step.findings):
+    """Returns why these package commands must be left to the user, if they must."""
+    names = [name for operation in step.fix.operations for name in operations.names(operation)]
+    if any(map(book.is_from_site, step.findings)):
         return "it comes from a site's rule file"
     if patient.facts.python.externally_managed:
         return "this Python belongs to the system"
     if others := [name for name in names if not OURS_TO_CHANGE.fullmatch(name)]:
         return f"only you know where {others[0]} came from"
-    if all(each.verb == "uninstall" for each in fix.operations):
+    if all(operation.verb == "uninstall" for operation in step.fix.operations):
         return "it only removes"
     if build and not patient.facts.options.torch and ranges.broken_by(build, ranges.met_now(patient)):
         return f"it would break that requirement. To go ahead anyway, add --torch {build.torch}"
-    if project and not project.file:
-        return f"no {project.tool} project was found for this environment"
-    choices = [each for each in fix.operations if operations.is_a_choice(each, patient)]
-    if project and any(projects.in_the_way(project, each) for each in choices):
-        return "the project's file still names the other index"
-    return None
+    return _held_by_the_project(step.fix, patient)
 
 
 def _judged(step: Step, patient: Patient, book: Rulebook) -> Step:
@@ -116,7 +128,7 @@ def _judged(step: Step, patient: Patient, book: Rulebook) -> Step:
 
 
 def _rebuilds(steps: list[Step], patient: Patient) -> list[Step]:
-    """What is compiled against the present build is of no use with another."""
+    """Returns the step that replaces what is compiled against the present build, if another is installed."""
     lead = next((step for step in steps if step.fix.install and step.fix.operations), None)
     names = [name for name in replacement.extensions(patient) if re.fullmatch(r"\w[\w.-]*", name)]
     present = public(patient.facts.torch.version or ""), patient.variant
@@ -132,32 +144,36 @@ def _rebuilds(steps: list[Step], patient: Patient) -> list[Step]:
 
 
 def _turn(step: Step) -> int:
-    """Packages first, then the system, and last the variables, which a reboot would lose."""
-    if step.fix.install or step.fix.operations:
-        return 0 if step.fix.install else 1
-    return 3 if step.fix.commands and all(map(SETS_A_VARIABLE.match, step.fix.commands)) else 2
+    """Orders steps: packages first, then the system, and last the variables, which a reboot would lose."""
+    if step.fix.install:
+        return 0
+    if step.fix.operations:
+        return 1
+    return 3 if step.fix.kind == "variables" else 2
 
 
 def _with_one_reboot(steps: list[Step]) -> list[Step]:
-    rebooting = [step for step in steps if step.fix.commands[-1:] in (["sudo reboot"], ["reboot"])]
-    return [
-        replace(step, fix=replace(step.fix, commands=step.fix.commands[:-1]))
-        if step in rebooting[:-1] and step.fix.commands[1:]
-        else step
-        for step in steps
-    ]
+    earlier_reboots = [step for step in steps if step.fix.kind == "reboot"][:-1]
+    result = []
+    for step in steps:
+        if step in earlier_reboots and len(step.fix.commands) > 1:
+            step = replace(step, fix=replace(step.fix, commands=step.fix.commands[:-1], kind=None))
+        result.append(step)
+    return result
 
 
 def plan(report: Report, book: Rulebook) -> PlannedReport:
-    """Takes the best fix of each error and warning. A pure function, like the diagnosis."""
+    """Takes the best fix of each error and warning. It is a pure function, like the diagnosis."""
     patient = Patient(report.facts)
-    steps = [
-        Step([each.id], each.fixes[0], False) for each in report.findings if each.severity != "info" and each.fixes
-    ]
+    steps = []
+    for finding in report.findings:
+        if finding.severity != "info" and finding.fixes:
+            steps.append(Step([finding.id], finding.fixes[0], automatic=False))
     if asked := report.facts.options.torch:
         wanted = _asked_for(patient, asked)
         if not any(step.fix.install for step in steps):
-            steps = wanted + [step for step in steps if step.findings not in (each.findings for each in wanted)]
+            replaced = [step.findings for step in wanted]
+            steps = wanted + [step for step in steps if step.findings not in replaced]
     steps = _merged(steps, book)
     steps = sorted(steps + _rebuilds(steps, patient), key=_turn)
     steps = _with_one_reboot([_judged(step, patient, book) for step in steps])

@@ -13,7 +13,7 @@ VARIANT = re.compile(r"cpu|cu\d+|rocm[\d.]+|xpu")
 
 
 def touched(before: list[Installed], now: list[Installed]) -> list[str]:
-    old, new = ({each.key: each.version for each in side} for side in (before, now))
+    old, new = ({package.key: package.version for package in side} for side in (before, now))
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
@@ -28,20 +28,22 @@ def can_be_fetched(package: Installed) -> bool:
 
 def _wheels(lost: list[Installed]) -> Iterator[Operation]:
     by_variant: dict[str, list[str]] = {}
-    for each in lost:
-        variant = local(each.version) if VARIANT.fullmatch(local(each.version)) and not each.url else ""
+    for package in lost:
+        variant = local(package.version) if VARIANT.fullmatch(local(package.version)) and not package.url else ""
         # Three signs, because ==2.14.1 would also take 2.14.1+cpu.
-        by_variant.setdefault(variant, []).append(each.name + (f" @ {each.url}" if each.url else f"==={each.version}"))
+        by_variant.setdefault(variant, []).append(
+            package.name + (f" @ {package.url}" if package.url else f"==={package.version}")
+        )
     for variant, wanted in by_variant.items():
         index = ["--extra-index-url", INDEX + variant] if variant else []
         yield Operation("pip", "install", ["--force-reinstall", "--no-deps", *wanted, *index])
 
 
 def _conda_packages(lost: list[Installed]) -> Iterator[Operation]:
-    channels = dict.fromkeys(each.url.rsplit("/", 2)[0] for each in lost if each.url)
+    channels = dict.fromkeys(package.url.rsplit("/", 2)[0] for package in lost if package.url)
     options = [word for channel in channels for word in ("-c", channel)]
     if lost:
-        yield Operation("conda", "install", [*options, *(f"{each.name}={each.version}" for each in lost)])
+        yield Operation("conda", "install", [*options, *(f"{package.name}={package.version}" for package in lost)])
 
 
 def way_back(snapshot: Snapshot, now: list[Installed]) -> list[Operation]:
@@ -49,15 +51,15 @@ def way_back(snapshot: Snapshot, now: list[Installed]) -> list[Operation]:
     keys = set(touched(snapshot.packages, now)) - {"pip:pip"}
     if snapshot.touched is not None:
         keys &= set(snapshot.touched)
-    lost = [each for each in snapshot.packages if each.key in keys and NAME.fullmatch(each.name)]
-    known = {each.key for each in snapshot.packages}
-    added = [each for each in now if each.key in keys - known and NAME.fullmatch(each.name)]
+    lost = [package for package in snapshot.packages if package.key in keys and NAME.fullmatch(package.name)]
+    known = {package.key for package in snapshot.packages}
+    added = [package for package in now if package.key in keys - known and NAME.fullmatch(package.name)]
     removals = [
-        Operation("pip", "uninstall", [each.name for each in added if not each.conda]),
-        Operation("conda", "uninstall", [each.name for each in added if each.conda]),
+        Operation("pip", "uninstall", [package.name for package in added if not package.conda]),
+        Operation("conda", "uninstall", [package.name for package in added if package.conda]),
     ]
     return [
-        *(each for each in removals if each.arguments),
-        *_conda_packages([each for each in lost if each.conda]),
-        *_wheels([each for each in lost if not each.conda]),
+        *(removal for removal in removals if removal.arguments),
+        *_conda_packages([package for package in lost if package.conda]),
+        *_wheels([package for package in lost if not package.conda]),
     ]

@@ -54,7 +54,9 @@ def inventory(python: Python) -> list[Installed]:
     for _, event in probes.children["inventory"].events:
         if isinstance(event, dict) and event.get("event") == "facts":
             found = msgspec.convert(event["facts"]["inventory"], list[Installed])
-            return sorted({each.key: each for each in reversed(found)}.values(), key=lambda each: each.key)
+            return sorted(
+                {package.key: package for package in reversed(found)}.values(), key=lambda package: package.key
+            )
     raise InputError(f"cannot list the packages of {python.executable}")
 
 

@@ -64,6 +64,8 @@ def stage(wanted: Sequence[Operation], patient: Patient, folder: Path, record: b
             actions += [Action("fetch", _title("Downloading", operation), argv) for argv in downloads]
         actions.append(Action("change", doing, final))
     actions.sort(key=lambda action: ("fetch", "record", "change").index(action.phase))
-    if patient.facts.python.has_pip is False and any(each.argv[:3] == [tools.python, "-m", "pip"] for each in actions):
+    if patient.facts.python.has_pip is False and any(
+        action.argv[:3] == [tools.python, "-m", "pip"] for action in actions
+    ):
         actions.insert(0, Action("fetch", "Installing pip", [tools.python, "-m", "ensurepip"]))
     return actions

@@ -1,4 +1,4 @@
-"""One change to an environment, from the record of what was there to the account of how it ended."""
+"""One change to an environment, from the record of what was there to how it ended."""
 
 import shutil
 import signal
@@ -13,11 +13,15 @@ from envdoctor.machine import Patient
 from envdoctor.model.findings import Operation
 from envdoctor.repair import execution, reversal, snapshots, staging
 from envdoctor.repair.execution import Failure
+from envdoctor.repair.snapshots import Snapshot
 from envdoctor.repair.staging import Action
+
+# Called before each action, with its number from 1 and the number of them all.
+Starting = Callable[[Action, int, int], None]
 
 
 class Outcome(NamedTuple):
-    """`interrupted` is the exit status that the signal calls for. `changed` says whether there is anything to undo."""
+    """How it ended. `interrupted` is the signal's exit status, and `changed` whether there is anything to undo."""
 
     failure: Failure | None
     interrupted: int | None
@@ -29,25 +33,27 @@ class Outcome(NamedTuple):
 
 
 class Transaction:
-    """Making one changes nothing, and refuses what could not be carried out."""
+    """Some operations, ready to run. Making one changes nothing, and refuses what could not be carried out."""
 
-    def __init__(self, operations: Sequence[Operation], patient: Patient, undoing: bool = False) -> None:
+    def __init__(
+        self, operations: Sequence[Operation], patient: Patient, before: Snapshot, undoing: bool = False
+    ) -> None:
         self._python = patient.facts.python
         # The record of an undo keeps what the undo overwrites, and is not itself undone.
         self.path = snapshots.new_path(self._python, ".undo" if undoing else ".json")
         self._downloads = Path(f"{self.path}.downloads")
         self.actions = execution.located(staging.stage(operations, patient, self._downloads, record=not undoing))
-        self.before = snapshots.take(self._python)
+        self.before = before
 
     def record(self) -> None:
         snapshots.save(self.before, self.path)
 
-    def run(self, starting: Callable[[int, Action], None]) -> Outcome:
+    def run(self, starting: Starting) -> Outcome:
         begun: list[Action] = []
 
         def note(number: int, action: Action) -> None:
             begun.append(action)
-            starting(number, action)
+            starting(action, number, len(self.actions))
 
         failure, interrupted = None, None
         try:
@@ -59,7 +65,7 @@ class Transaction:
         finally:
             shutil.rmtree(self._downloads, ignore_errors=True)
         finished = not failure and not interrupted
-        return Outcome(failure, interrupted, self._settle(finished, any(each.phase == "change" for each in begun)))
+        return Outcome(failure, interrupted, self._settle(finished, any(action.phase == "change" for action in begun)))
 
     def _settle(self, finished: bool, began_to_change: bool) -> bool:
         try:

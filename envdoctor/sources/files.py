@@ -56,7 +56,7 @@ def _strings(node: Any, key: str = "") -> Iterator[str]:
         yield f"{key}: {node}" if key and "\n" not in node and len(node) < 80 else node
     elif isinstance(node, list):
         # A notebook keeps one text as a list of its lines.
-        yield from ["".join(node)] if key in ("text", "text/plain") else (s for each in node for s in _strings(each))
+        yield from ["".join(node)] if key in ("text", "text/plain") else (s for inner in node for s in _strings(inner))
     elif isinstance(node, dict):
         if "ename" in node:
             yield f"{node['ename']}: {node.get('evalue')}"

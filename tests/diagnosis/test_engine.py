@@ -7,7 +7,8 @@ from envdoctor.knowledge import rulebook
 from envdoctor.model.facts import Facts
 from envdoctor.model.report import Report
 from envdoctor.redact import redacted
-from tests.diagnosis.test_rules import PASCAL, ROWS, stuck, vision
+from tests.diagnosis.changes import PASCAL, stuck, vision
+from tests.diagnosis.rows import ROWS
 from tests.machines import NO_DRIVER, alarms, cards, driver, env, machine, package, report, torch
 
 
@@ -48,7 +49,7 @@ def test_a_warning_fails_only_when_strict():
     assert (result.exit_status(), result.exit_status(strict=True)) == (0, 1)
 
 
-@given(st.lists(st.sampled_from([part for row in ROWS for part in (row[2], row[4])]), max_size=5))
+@given(st.lists(st.sampled_from([part for row in ROWS for part in (row.fault, row[4])]), max_size=5))
 def test_any_mix_of_faults_is_diagnosed_the_same_when_redacted_or_read_back(changes):
     book, facts = rulebook.builtin(), machine(*changes)
     plain, ticket = diagnose(facts, book), diagnose(redacted(facts), book, redacted=True)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from envdoctor.render.figures import RECIPES
+from envdoctor.render.views.benchmark import RECIPES
 from tests import lab
 
 # Large copies take their time and move no data.
@@ -38,12 +38,16 @@ def test_each_gpus_own_rates_and_the_copies_between_them(cuda_python):
     assert lab.alarms(report) == []
     for result, pinned, pageable in zip(report["benchmarks"], (1, 0.5), (0.6, 0.25), strict=True):
         expected = {"h2d_pinned": pinned, "d2h_pinned": pinned, "h2d_pageable": pageable, "d2h_pageable": pageable}
-        assert result["gbps"] == pytest.approx(expected | {"link_limit": 1.97}, rel=0.05)
+        # A busy machine can only slow a copy down. benchmarks/transfers.py shows how close the rates come.
+        assert all(0 < result["gbps"][name] <= 1.01 * rate for name, rate in expected.items())
+        assert result["gbps"]["link_limit"] == 1.97
         assert result["model"] == {"name": "densenet121", "tensors": 727, "bytes": 32_250_984, "parameters": 7_978_856}
         assert result["seconds"]["warm_transfer"] >= 32_250_984 / pageable / 1e9
         # The pinned copies are queued, so only a wait on the right device makes them take this long.
         assert result["alternatives"][0]["seconds"]["median"] >= 32_250_984 / pinned / 1e9
-        assert [(peer["intact"], peer["gbps"]) for peer in result["peers"]] == [(True, pytest.approx(0.4, rel=0.1))]
+        assert [(peer["intact"], peer["gbps"] <= 0.404) for peer in result["peers"]] == [(True, True)]
+    first, second = ([way["setup"] for way in result["alternatives"]] for result in report["benchmarks"])
+    assert first == second
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from tests import lab
 from tests.sources.paste.samples import explained
 from tests.sources.paste.test_explain import FORMS, each_line
 
+pytestmark = pytest.mark.slow
+
 PACKAGINGS = FORMS | {
     "in a session": lambda text: f"Last login: today\n[me@box ~]$ python3 b.py\n{text}[me@box ~]$ exit {{\n".encode(),
     "cut at 50 columns": lambda text: re.sub(r"(.{50})", "\\1\n", text).encode(),

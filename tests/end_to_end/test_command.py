@@ -13,6 +13,8 @@ import pytest
 
 from tests import lab
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs, signals and /proc")
 
 

@@ -10,6 +10,8 @@ import pytest
 
 from tests import lab
 
+pytestmark = pytest.mark.slow
+
 BASH = """eval "$(envdoctor completion bash)"
 compopt() { echo "$2"; }
 COMP_WORDS=(%s); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))

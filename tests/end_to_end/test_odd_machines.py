@@ -11,7 +11,10 @@ import pytest
 
 from tests import lab
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs and namespaces")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs and namespaces"),
+]
 COMMAND = Path(sys.executable).with_name("envdoctor")
 
 

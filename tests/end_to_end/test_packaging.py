@@ -10,6 +10,8 @@ import pytest
 
 from tests import lab
 
+pytestmark = pytest.mark.installers
+
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):

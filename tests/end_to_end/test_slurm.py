@@ -12,6 +12,8 @@ from tests import lab
 from tests.sources.remote import servers
 from tests.sources.remote.servers import eventually, marked
 
+pytestmark = pytest.mark.servers
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -13,6 +13,8 @@ from tests import lab
 from tests.sources.remote import servers
 from tests.sources.remote.servers import eventually, marked
 
+pytestmark = pytest.mark.servers
+
 
 @pytest.fixture(scope="module")
 def ssh(tmp_path_factory):

@@ -13,7 +13,10 @@ import pytest
 from tests import lab
 from tests.sources.remote.servers import eventually, marked, program
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs, signals and /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's programs, signals and /proc"),
+]
 FANOUT = shlex.join([sys.executable, str(lab.ROOT / "tests/sources/remote/fanout.py")])
 # It finds the Python that supervises sooner than a shim of pyenv's would.
 PATH = f"{Path(sys.executable).parent}:/usr/bin:/bin"

@@ -111,6 +111,7 @@ def wheel(folder, version):
     return path
 
 
+@pytest.mark.installers
 @pytest.mark.skipif(os.name == "nt", reason="runs the commands in sh")
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_real_installer_replaces_the_variant_even_when_its_index_offers_both(installer, empty, tmp_path):

@@ -6,10 +6,10 @@ from envdoctor.fleet.ranking import compare
 from envdoctor.fleet.values import aspects
 from envdoctor.knowledge import rulebook
 from envdoctor.knowledge.conditions import why_not_a_fact
-from envdoctor.render import comparison
-from envdoctor.render.page import plain_console
+from envdoctor.render.views import comparison
 from tests import lab
-from tests.diagnosis.test_rules import benched
+from tests.diagnosis.changes import benched
+from tests.formats import written
 from tests.machines import cards, driver, env, gpu, report
 from tests.sources.paste.samples import V100_2019, collect_env, explained
 
@@ -63,11 +63,11 @@ def test_with_equal_verdicts_the_slower_machine_is_the_worse():
 
 
 def test_every_format_shows_values_as_text():
-    result = compared(report(PROBED, env(CC="<script>\x1b]0;")), report(PROBED), report(PROBED))
-    assert len(result.differences[0].values) == 3
-    text = comparison.as_text(result, plain_console())
+    result = compared(report(PROBED, env(CC="<script>\x1b]0;")), report(PROBED))
+    assert result.differences[0].values == ["<script>\x1b]0;", "(none)"]
+    text = written(comparison, result)
     assert "<script>\\x1b" in text and max(map(len, text.splitlines())) <= 80
-    assert "<script" not in comparison.as_html(result) + comparison.as_markdown(result)
+    assert "<script" not in written(comparison, result, "html") + written(comparison, result, "markdown")
 
 
 def test_the_table_names_real_facts():

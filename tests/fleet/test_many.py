@@ -14,6 +14,8 @@ from tests.fleet.fleets import PROBED, fleet
 from tests.machines import driver, env, report
 from tests.sources.remote.servers import eventually, marked
 
+pytestmark = pytest.mark.slow
+
 COUNT = 2 * diff_inputs.FILES_A_WORKER + 1
 
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from envdoctor.base.errors import InputError
 from envdoctor.model.fleet import Unreached
-from envdoctor.render import fleet as formats
-from envdoctor.render import hostlist
-from envdoctor.render.page import plain_console
+from envdoctor.render.views import fleet as fleet_view
+from envdoctor.render.views import hostlist
 from envdoctor.sources import files
 from envdoctor.sources.remote import tasks
 from tests import lab
-from tests.diagnosis.test_rules import benched, link
+from tests.diagnosis.changes import benched, link
 from tests.fleet.fleets import fleet
+from tests.formats import written
 from tests.machines import NO_GPU, NO_TORCH, cards, driver, env, gpu, torch
 from tests.sources.paste.samples import explained
 from tests.sources.paste.test_explain import FORMS
@@ -28,7 +28,7 @@ LOST = Unreached("gpu09", 8, "srun -N 4", "it never answered", ["srun: error: gp
 
 
 def shown(result, form="text", verbose=False):
-    return formats.render(result, form, plain_console(), verbose)
+    return written(fleet_view, result, form, verbose)
 
 
 def schema(name):

@@ -1,11 +1,17 @@
 import re
+import shutil
+from typing import get_args
 
 import pytest
 
 from envdoctor import InputError
+from envdoctor.base import limits, resources
 from envdoctor.diagnosis.detectors import DETECTORS
 from envdoctor.diagnosis.engine import diagnose
-from envdoctor.knowledge import rulebook
+from envdoctor.fixes.advisors import ADVISORS
+from envdoctor.knowledge import rulebook, validation
+from envdoctor.knowledge.rules import Advice
+from envdoctor.model.facts import Installer
 from tests.lab import ROOT
 from tests.machines import driver, env, gpu, machine, package, torch
 
@@ -23,12 +29,12 @@ def load(tmp_path, text, encoding="utf-8"):
 def test_the_built_in_rules_are_valid_explained_and_sourced():
     book = rulebook.builtin()
     for rule in book.rules.values():
-        assert list(rulebook.mistakes(rule, book.rules, builtin=True)) == [], rule.id
+        assert list(validation.mistakes(rule, book.rules, builtin=True)) == [], rule.id
         assert rule.about and rule.fix and rule.sources and set(rule.sources) <= set(book.sources), rule.id
     computed = {rule.id for rule in book.rules.values() if any(case.computed for case in rule.case)}
     # The cases of these two families can also come as observations, from `scan` and `run`.
     assert set(DETECTORS) <= computed
-    assert {book.families[name] for name in computed - set(DETECTORS)} <= {"code", "training"}
+    assert {book.families[name].name for name in computed - set(DETECTORS)} <= {"code", "training"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -78,6 +84,8 @@ def test_conditions(tmp_path, condition, holds):
         (', version = "<570"', "", "rule[0].case[0].when[0]: needs one of"),
         (CONDITION, "", "rule[0].case[0]: needs 'when' or 'signatures'"),
         ("{driver.version}", "{driver.__class__}", "rule[0].case[0].evidence: there is no fact driver.__class__"),
+        ("commands = [", 'pip = ["install", ["install"]]\ncommands = [', "rule[0].fix[0].pip: give either"),
+        ("evidence =", 'signatures = [{ pattern = "a", example = "b" }]\nevidence =', "a does not match its example"),
         ("format = 1", "format = 2", "format: Invalid enum value 2"),
     ],
 )
@@ -92,3 +100,25 @@ def test_a_bad_rule_file_names_the_file_and_the_key(tmp_path, old, new, message)
 def test_a_file_in_another_encoding_is_named_as_such(tmp_path):
     with pytest.raises(InputError, match="must be saved as UTF-8"):
         load(tmp_path, SITE_RULE, "utf-16")
+
+
+def test_a_fix_can_hold_several_package_operations(tmp_path):
+    calls = 'pip = [["uninstall", "a"], ["install", "--force-reinstall", "b"]]\ncommands = ['
+    book = load(tmp_path, SITE_RULE.replace("commands = [", calls))
+    (fix,) = diagnose(machine(torch("2.9.1", "12.8"), driver("550.54.15", "12.4")), book).findings[0].fixes
+    assert [(step.verb, step.arguments[-1]) for step in fix.operations] == [("uninstall", "a"), ("install", "b")]
+
+
+def test_the_names_of_the_rule_files_mean_nothing(tmp_path, monkeypatch):
+    expected = rulebook.builtin()
+    shutil.copytree(ROOT / "knowledge", tmp_path, dirs_exist_ok=True)
+    for number, path in enumerate(sorted(tmp_path.glob("rules/*.toml"), reverse=True)):
+        path.rename(path.with_stem(f"file{number}"))
+    monkeypatch.setattr(resources, "folder", lambda _: tmp_path)
+    renamed = rulebook.builtin.__wrapped__()
+    assert renamed == expected and list(renamed.rules) == list(expected.rules)
+
+
+def test_the_lists_that_are_kept_in_two_places_agree():
+    assert set(ADVISORS) == set(get_args(Advice))
+    assert get_args(Installer) == limits.INSTALLERS

@@ -5,7 +5,6 @@ import pytest
 from envdoctor.diagnosis.per_gpu import spans
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Gpu
-from envdoctor.render.terminal import plain
 from tests.machines import (
     DROP,
     NO_GPU,
@@ -150,7 +149,7 @@ def test_gpus_with_the_same_fault_are_named_once_and_an_odd_one_apart():
 
 
 def test_a_mac_has_its_gpu_before_anything_is_launched():
-    assert "  GPU      Apple GPU\n" in plain(report(MAC, {"options.quick": True}))
+    assert "  GPU      Apple GPU\n" in str(report(MAC, {"options.quick": True}))
 
 
 def test_a_laptop_that_has_switched_its_gpu_off():

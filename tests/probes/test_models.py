@@ -9,6 +9,8 @@ from probes.models import Model
 from probes.reference_models import MODELS
 from tests import lab
 
+pytestmark = pytest.mark.torch
+
 REAL = """
 import json, torch, torchvision, transformers
 with torch.device("meta"):

@@ -34,7 +34,7 @@ for name in ("synchronize", "set_device", "get_device_name", "get_device_propert
 print(json.dumps([one.facts["round_trip"], list(two.raw["alternatives"]), live.why_no_mps(torch)]))
 """
 
-pytestmark = pytest.mark.parametrize("python", PYTHONS)
+pytestmark = [pytest.mark.torch, pytest.mark.parametrize("python", PYTHONS)]
 
 
 def test_the_stages(cuda_python, python):

@@ -4,9 +4,9 @@ import pytest
 
 from envdoctor.model.fleet import Unreached
 from envdoctor.redact.pseudonyms import KEY_VARIABLE, pseudonym
-from envdoctor.render import fleet as formats
-from envdoctor.render.page import plain_console
+from envdoctor.render.views import fleet as fleet_view
 from tests.fleet.fleets import fleet
+from tests.formats import written
 from tests.machines import env
 
 
@@ -69,6 +69,6 @@ def test_no_machine_gives_anothers_name_away(form):
     paths = env(LD_LIBRARY_PATH="/net/Hera-2-scratch/lib:/net/zeus_1/lib:/net/ares/lib")
     lost = Unreached("ares", None, "ssh ares", "it never answered", [])
     result = fleet(paths, {}, {}, names=["apollo", "hera-2.acme.example", "zeus_1"], unreached=[lost], redact=True)
-    assert not re.findall(r"(?i)apollo|hera|zeus|\bares|acme", formats.render(result, form, plain_console(), True))
+    assert not re.findall(r"(?i)apollo|hera|zeus|\bares|acme", written(fleet_view, result, form, True))
     expected = "/net/<host>-scratch/lib:/net/<host>/lib:/net/<host>/lib"
     assert result.machines[0].report.facts.environment["LD_LIBRARY_PATH"] == expected

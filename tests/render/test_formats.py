@@ -12,9 +12,13 @@ from rich.console import Console
 
 from envdoctor.knowledge import rulebook
 from envdoctor.model.facts import Facts
-from envdoctor.render import rules, terminal
-from envdoctor.render.page import plain_console
-from tests.diagnosis.test_rules import PASCAL, ROWS, benched, nvcc
+from envdoctor.render.document import Audience
+from envdoctor.render.formats import terminal
+from envdoctor.render.views import report as report_view
+from envdoctor.render.views import rules
+from tests.diagnosis.changes import PASCAL, benched, nvcc
+from tests.diagnosis.rows import ROWS
+from tests.formats import written
 from tests.lab import ROOT
 from tests.machines import cards, env, gpu, ran, report, torch
 
@@ -30,10 +34,10 @@ def test_the_shipped_schema_is_current():
 def test_every_report_fits_the_schema_and_80_columns_and_keeps_its_commands_whole():
     validator = jsonschema.Draft202012Validator(SCHEMA)
     for row in ROWS:
-        result = report(row[2])
+        result = report(row.fault)
         validator.validate(json.loads(result.to_json()))
         commands = {command for finding in result.findings for fix in finding.fixes for command in fix.commands}
-        lines = set(terminal.render(result, plain_console(), verbose=True).splitlines())
+        lines = set(written(report_view, result, verbose=True).splitlines())
         assert commands <= lines
         assert max(map(len, lines - commands)) <= 80
     assert not validator.is_valid(result.to_dict() | {"verdict": "fine"})
@@ -61,12 +65,12 @@ def test_a_torch_newer_than_the_knowledge_is_said_to_be():
 
 def test_colour_goes_only_to_a_terminal():
     screen = Console(file=io.StringIO(), force_terminal=True, color_system="standard", no_color=False)
-    assert "\x1b[1;31m" in terminal.render(report(cards(PASCAL)), screen)
+    assert "\x1b[1;31m" in terminal.write(report_view.document(report(cards(PASCAL)), Audience()), screen)
     assert "\x1b" not in str(report(cards(PASCAL)))
 
 
 def test_a_path_cannot_act_on_a_terminal():
-    text = terminal.render(report({"torch.shadowed_by": HOSTILE}, env(CC=HOSTILE)), plain_console(), verbose=True)
+    text = written(report_view, report({"torch.shadowed_by": HOSTILE}, env(CC=HOSTILE)), verbose=True)
     assert "\x1b" not in text and "\x07" not in text
     assert "[bold]\\x1b]0;title\\x07" in text
 
@@ -100,8 +104,8 @@ def test_a_markdown_ticket_holds_the_facts():
 
 def test_every_rule_can_be_explained_in_80_columns():
     book = rulebook.builtin()
-    listing = rules.listing(book, plain_console())
+    listing = terminal.write(rules.listing(book))
     for rule in book.rules.values():
-        text = rules.explanation(rule, book, plain_console())
+        text = terminal.write(rules.explanation(rule, book))
         assert rule.id in listing and "Sources" in text
         assert max(map(len, (text + listing).splitlines())) <= 80

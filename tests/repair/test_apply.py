@@ -14,6 +14,8 @@ import pytest
 from tests import lab
 from tests.wheels import wheel
 
+pytestmark = pytest.mark.installers
+
 NCCL = "nvidia/nccl/lib/libnccl.so.2"
 
 

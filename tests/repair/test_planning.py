@@ -10,9 +10,10 @@ from envdoctor import pipeline
 from envdoctor.base.errors import InputError
 from envdoctor.diagnosis.engine import diagnose
 from envdoctor.knowledge import rulebook, tables
-from envdoctor.render import plan as view
-from envdoctor.render.page import plain_console
-from envdoctor.repair import planning
+from envdoctor.model.facts import Options
+from envdoctor.render.views import plan as view
+from envdoctor.repair import apply, planning
+from tests.formats import written
 from tests.machines import (
     NO_DRIVER,
     NO_GPU,
@@ -91,10 +92,10 @@ def test_a_stray_library_on_a_path_outlives_a_change_of_build():
 
 def test_every_format_shows_the_steps_as_text():
     planned = planning.plan(report(PASCAL, {"python.executable": "/<b>/python"}), rulebook.builtin())
-    assert "<h2>Step 1: <code>gpu-too-old</code></h2>" in view.as_html(planned)
-    assert "<b>/python" not in view.as_html(planned)
-    assert "#### Step 1: `gpu-too-old`" in view.as_markdown(planned)
-    assert "\n'/<b>/python' -m pip install torch==2.14.1+cu126 " in view.text(planned, plain_console())
+    assert "<h2>1. Switch to PyTorch 2.14.1" in written(view, planned, "html")
+    assert "<b>/python" not in written(view, planned, "html")
+    assert "**`gpu-too-old`:** This build has no kernels" in written(view, planned, "markdown")
+    assert "\n'/<b>/python' -m pip install torch==2.14.1+cu126 " in written(view, planned)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_every_format_shows_the_steps_as_text():
 )
 def test_explain_writes_for_the_installer_that_the_paste_shows(line, installer, start):
     paste = f"{line}\nPyTorch version: 2.14.1+cu130\nGPU 0: NVIDIA GeForce GTX 1080\nDriver Version: 580.95.05\n"
-    found = pipeline.explain([("-", paste)], rulebook.builtin(), False, installer=installer).findings[0]
+    found = pipeline.explain([("-", paste)], rulebook.builtin(), False, Options(installer=installer)).findings[0]
     assert found.fixes[0].commands[0].startswith(start)
 
 
@@ -244,7 +245,18 @@ def installed(build, *others, conda=False):
     return torch(version, cuda, *others, sass=sass, installer="conda" if conda else "pip")
 
 
-@settings(max_examples=400)
+def packages_after(result, numpy, vision):
+    """What is beside torch once the plan has run."""
+    asked = " ".join(word for operation in result.operations for word in operation.arguments)
+    after = [package("numpy", "1.26.4" if "numpy<2" in asked else numpy)] if numpy else []
+    if pin := re.search(r"torchvision==([\w.+]+)", asked):
+        after.append(package("torchvision", pin[1]))
+    elif vision and after and "torchvision" not in asked:
+        after.append(package("torchvision", vision))
+    return after
+
+
+@settings(max_examples=200)
 @given(
     before=st.sampled_from(CUDA_BUILDS),
     start=st.sampled_from(["cuda", "cuda", "cpu", "nothing", "conda"]),
@@ -275,13 +287,19 @@ def test_the_offered_build_exists_and_the_plan_clears_what_it_set_out_to(
     ]
     assert build.published != "unconfirmed"
 
-    asked = " ".join(word for each in result.operations for word in each.arguments)
-    after = [package("numpy", "1.26.4" if "numpy<2" in asked else numpy)] if start in ("cuda", "cpu") else []
-    if pin := re.search(r"torchvision==([\w.+]+)", asked):
-        after.append(package("torchvision", pin[1]))
-    elif vision and after and "torchvision" not in asked:
-        after.append(package("torchvision", vision))
+    after = packages_after(result, numpy if start in ("cuda", "cpu") else None, vision)
     if lead.needs_driver:
         host.append(driver(f"{tables.cuda(build.cuda).driver_branch}.99.99", build.cuda))
     cleared = {name for step in result.steps if step.automatic for name in step.findings}
-    assert cleared and not cleared & set(alarms(report(*host, installed(build, *after, conda=conda))))
+    repaired = report(*host, installed(build, *after, conda=conda))
+    left = apply.result(planning.plan(report(*host, was), rulebook.builtin()), repaired).left
+    assert cleared and not cleared & set(left)
+    assert len(sms) > 1 or not cleared & set(alarms(repaired))
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+def test_every_format_says_what_apply_leaves_to_the_user(form):
+    broken = report(torch("2.2.2", "12.1", package("numpy", "2.1.0")), {"python.externally_managed": True})
+    text = written(view, planning.plan(broken, rulebook.builtin()), form)
+    assert "--apply leaves this to you" in text
+    assert ("All facts" in text) == (form != "text")

@@ -18,7 +18,10 @@ from tests.lab import ROOT, unavailable
 from tests.machines import cards, gpu, package, report, torch
 from tests.wheels import served, wheel
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="runs the commands in sh, for a Linux build")
+pytestmark = [
+    pytest.mark.installers,
+    pytest.mark.skipif(sys.platform != "linux", reason="runs the commands in sh, for a Linux build"),
+]
 INSTALLERS = ROOT / ".venv-installers/bin"  # where .ci/run puts poetry and pdm
 PEP_621 = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["torch==2.14.1"]\n'
 MIRRORS = {

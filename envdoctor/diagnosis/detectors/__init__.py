@@ -1,4 +1,4 @@
-"""The parts of rules that need computing: one module for each file of knowledge/rules."""
+"""The parts of rules that need computing: one module for each family of rules."""
 
 from envdoctor.diagnosis.detectors import driver, fallback, gpu, install, libraries, program, speed, toolkit, training
 from envdoctor.diagnosis.signs import Detector

@@ -2,10 +2,17 @@
 
 from envdoctor.base.versions import major, numbers
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.fixes.torch import builds
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
-from envdoctor.machine.hardware import CUDA_COMPAT, CUDA_MISMATCH, CUDA_STUB, NVIDIA, NVML_MISMATCH, label
+from envdoctor.machine.hardware import (
+    CUDA_COMPAT,
+    CUDA_MISMATCH,
+    CUDA_NO_DEVICE,
+    CUDA_STUB,
+    NVIDIA,
+    NVML_MISMATCH,
+    label,
+)
 
 NVML_NOT_LOADED, NVML_NO_LIBRARY, NVML_NO_GPUS = 9, 12, 28
 # A deadline that passes just after a stage began says nothing about the driver.
@@ -52,20 +59,27 @@ def no_gpu(patient: Patient) -> Signs:
         yield sign("wsl")
     elif facts.machine.pci is None:
         yield sign("unseen")
+    elif makers := [name for vendor, name in VENDORS.items() if patient.on_bus(vendor)]:
+        yield sign("others", makers=" and ".join(makers))
     else:
-        others = sorted({VENDORS[each.vendor] for each in facts.machine.pci if each.vendor in VENDORS})
-        yield sign("others", makers=" and ".join(others)) if others else sign("bus")
+        yield sign("bus")
+
+
+def _pasted_from_a_bare_container(patient: Patient) -> bool:
+    if not patient.pasted or not patient.in_container or patient.has_nvidia is False:
+        return False
+    nothing_found = patient.libcuda.found is False or patient.libcuda.init == CUDA_NO_DEVICE
+    hidden = not patient.facts.environment.get("CUDA_VISIBLE_DEVICES", "0").startswith("0")
+    return nothing_found and not hidden and patient.facts.driver.nvml_status in (None, 0)
 
 
 def container_no_gpu(patient: Patient) -> Signs:
     facts, driver = patient.facts, patient.facts.driver
-    nothing = patient.libcuda.found is False or patient.libcuda.init == 100
-    if patient.pasted and nothing and facts.machine.container not in (None, "none") and patient.has_nvidia is not False:
-        hidden = (facts.environment.get("CUDA_VISIBLE_DEVICES", "0") or "-")[0] != "0"
-        yield from [] if hidden or driver.nvml_status not in (None, 0) else [sign("inside")]
+    if _pasted_from_a_bare_container(patient):
+        yield sign("inside")
     if _starts(patient) or facts.gpus or not driver.module.loaded:
         return
-    if facts.machine.container not in (None, "none") and driver.device_nodes == []:
+    if patient.in_container and driver.device_nodes == []:
         # With the driver's libraries mounted, the runtime did its part, and their own answer counts.
         if driver.nvml_status != NVML_MISMATCH:
             yield sign("container")
@@ -88,36 +102,40 @@ def _unreachable(patient: Patient) -> bool:
     if driver.nvml_status in (None, 0, NVML_NOT_LOADED):
         return driver.nvml_status == NVML_NOT_LOADED
     if machine.os == "windows":  # no module to look for, and NVML's code for a disabled card varies
-        return patient.libcuda.init == 100 and driver.nvml_status != NVML_NO_LIBRARY
+        return patient.libcuda.init == CUDA_NO_DEVICE and driver.nvml_status != NVML_NO_LIBRARY
     # A Jetson's module has another name, and before JetPack 6 it has no NVML.
     return driver.module.loaded is False and not machine.jetson
 
 
+def _why_not_loaded(patient: Patient) -> Signs:
+    for holder in ("nouveau", "vfio-pci"):
+        if any(card.driver == holder for card in patient.on_bus(NVIDIA)):
+            yield sign(holder)
+    last = tables.last_branch(patient.capabilities[0]) if patient.capabilities else None
+    last_driver = tables.branch(str(last)) if last else None
+    if last_driver and numbers(patient.ceiling) > numbers(last_driver.max_cuda):
+        yield sign("dropped", last=last)
+    if patient.facts.driver.module.open is False and patient.needs_open_modules:
+        yield sign("needs-open")
+
+
 def driver_not_loaded(patient: Patient) -> Signs:
-    facts, driver = patient.facts, patient.facts.driver
+    driver = patient.facts.driver
     if not _needed(patient) or not patient.libcuda.found or patient.libcuda.init == CUDA_STUB:
         return
-    running = driver.nvml_status == NVML_NO_GPUS and driver.module.loaded
-    if (running or (driver.nvml_status == 0 and facts.gpus == [])) and patient.on_bus(NVIDIA):
+    refused = driver.nvml_status == NVML_NO_GPUS and driver.module.loaded
+    empty = driver.nvml_status == 0 and patient.facts.gpus == []
+    if (refused or empty) and patient.on_bus(NVIDIA):
         yield sign("no-devices", gpu=_gpu(patient))
     elif _unreachable(patient):
         yield sign("not-loaded", gpu=_gpu(patient))
     else:
         return
-    for holder in {each.driver for each in patient.on_bus(NVIDIA)} & {"nouveau", "vfio-pci"}:
-        yield sign(holder or "")
-    for gpu in builds.capabilities(patient)[:1]:
-        last = tables.last_branch(gpu)
-        newest = next((row.max_cuda for row in tables.branches() if int(row.branch) == last), None)
-        if newest and numbers(patient.ceiling) > numbers(newest):
-            yield sign("dropped", last=last)
-    models = [tables.model(gpu.pci_id, gpu.name) for gpu in patient.gpus]
-    if driver.module.open is False and any(model and model.kernel_module == "open" for model in models):
-        yield sign("needs-open")
+    yield from _why_not_loaded(patient)
 
 
 def _foreign_libcuda(patient: Patient) -> bool:
-    """NVML works, so the driver is whole, and this libcuda is not part of it."""
+    """Whether the driver is whole, and the libcuda that was loaded is not part of it."""
     libcuda, driver = patient.libcuda, patient.facts.driver
     if driver.nvml_status == NVML_MISMATCH:
         return False
@@ -161,26 +179,21 @@ def driver_hang(patient: Patient) -> Signs:
 
 
 def driver_too_old(patient: Patient) -> Signs:
-    torch = patient.facts.torch
+    torch, version = patient.facts.torch, patient.facts.driver.version
+    if torch.backend != "cuda" or not patient.has_nvidia or patient.driver_runs(torch.cuda) is not False:
+        return
+    # What was seen to work beats the tables.
+    if patient.passed("context", patient.default) or patient.kernel_ran:
+        return
     if patient.pasted and patient.facts.live.available:
         return
-    if (
-        torch.backend != "cuda"
-        or not patient.has_nvidia
-        or patient.passed("context", patient.default)
-        or patient.kernel_ran
-    ):
-        return
-    if patient.driver_runs(torch.cuda) is False:
-        row = tables.cuda(torch.cuda)
-        least = row.min_driver(patient.windows_driver) if row else f"one for CUDA {major(torch.cuda)}"
-        driver = patient.facts.driver.version
-        yield sign(
-            "old",
-            least=least,
-            ceiling=f"CUDA {patient.ceiling}" if patient.ceiling else "only much older CUDA",
-            this=f"Driver {driver}" if driver else "This driver",
-        )
+    row = tables.cuda(torch.cuda)
+    yield sign(
+        "old",
+        least=row.min_driver(patient.windows_driver) if row else f"one for CUDA {major(torch.cuda)}",
+        ceiling=f"CUDA {patient.ceiling}" if patient.ceiling else "only much older CUDA",
+        this=f"Driver {version}" if version else "This driver",
+    )
 
 
 DETECTORS: dict[str, Detector] = {

@@ -4,7 +4,7 @@ from envdoctor.base.text import first_line
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
 from envdoctor.machine.patient import OPTIONAL_STAGES
-from envdoctor.model.facts import Stage
+from envdoctor.model.facts import Probe, Stage
 
 NATIVE = ("nvml", "libcuda", "live")
 
@@ -15,9 +15,15 @@ def _signalled(stage: Stage) -> bool:
 
 def native_crash(patient: Patient) -> Signs:
     for stage in patient.facts.stages:
-        if stage.probe in NATIVE and _signalled(stage):
-            place = "import" if stage.name in ("import", "numpy") else "torch" if stage.probe == "live" else "driver"
-            yield sign("killed" if stage.error == "SIGKILL" else place, stage=stage.name, signal=stage.error)
+        if stage.probe not in NATIVE or not _signalled(stage):
+            continue
+        if stage.error == "SIGKILL":
+            case = "killed"
+        elif stage.name in ("import", "numpy"):
+            case = "import"
+        else:
+            case = "torch" if stage.probe == "live" else "driver"
+        yield sign(case, stage=stage.name, signal=stage.error)
 
 
 def _broke(stage: Stage) -> bool:
@@ -26,13 +32,27 @@ def _broke(stage: Stage) -> bool:
 
 def import_failed(patient: Patient) -> Signs:
     stage = patient.stage("import")
+    if stage is None and patient.link_problems:
+        yield sign("predicted", path=patient.link_problems[0].path, missing=patient.link_problems[0].missing)
     if stage and _broke(stage):
+        error, probe = first_line(stage.error), patient.facts.probes.get(stage.probe)
         # On Windows abort() is a plain exit status, and what was printed before it is all there is to go by.
-        probe = patient.facts.probes.get(stage.probe) if stage.outcome == "crashed" else None
-        printed = " ".join((probe.output or "").splitlines()[-2:]) if probe else ""
-        yield sign("failed", error=first_line(stage.error) + (f", after printing: {printed}" if printed else ""))
-    for problem in patient.link_problems[:1] if stage is None else []:
-        yield sign("predicted", path=problem.path, missing=problem.missing)
+        if stage.outcome == "crashed" and probe and probe.output:
+            error += f", after printing: {' '.join(probe.output.splitlines()[-2:])}"
+        yield sign("failed", error=error)
+
+
+def _has_a_milder_finding(stage: Stage, patient: Patient) -> bool:
+    """Whether the stage was on a second GPU that is busy or unsupported."""
+    gpu = patient.at_ordinal(stage.device)
+    if gpu is None or stage.device in (None, patient.default):
+        return False
+    return patient.busy(gpu) or patient.fit(gpu) == "none"
+
+
+def _expects_a_gpu(patient: Patient) -> bool:
+    backend = patient.facts.torch.backend
+    return bool((backend == "cuda" and patient.has_nvidia) or (backend == "rocm" and patient.rocm_gpus))
 
 
 def cuda_failed(patient: Patient) -> Signs:
@@ -40,46 +60,36 @@ def cuda_failed(patient: Patient) -> Signs:
         return
     facts = patient.facts
     for stage in facts.stages:
-        if stage.probe == "live" and _broke(stage) and stage.name not in ("import", "numpy", *OPTIONAL_STAGES):
-            gpu = dict(enumerate(patient.visible)).get(stage.device or 0)
-            # A second GPU that is busy or unsupported has its own, milder finding.
-            if not (
-                stage.device not in (None, patient.default)
-                and gpu
-                and (patient.busy(gpu) or patient.fit(gpu) == "none")
-            ):
-                yield sign("failed", stage=stage.name, error=first_line(stage.error))
-    expected = (
-        patient.has_nvidia if facts.torch.backend == "cuda" else facts.torch.backend == "rocm" and patient.rocm_gpus
-    )
-    if expected and facts.live.available is False and patient.passed("available"):
+        on_the_gpu = stage.probe == "live" and stage.name not in ("import", "numpy", *OPTIONAL_STAGES)
+        if on_the_gpu and _broke(stage) and not _has_a_milder_finding(stage, patient):
+            yield sign("failed", stage=stage.name, error=first_line(stage.error))
+    if _expects_a_gpu(patient) and facts.live.available is False and patient.passed("available"):
         reason = first_line(next(reversed(facts.live.warnings), "It gave no reason."))
         yield sign("unavailable", reason=reason.partition(" (Triggered")[0])
-    if (
-        facts.torch.backend == "cuda"
-        and patient.has_nvidia is not False
-        and patient.libcuda.init
-        and not patient.other_backend
-        and not patient.kernel_ran
-    ):
+    wants_cuda = facts.torch.backend == "cuda" and patient.has_nvidia is not False and not patient.other_backend
+    if wants_cuda and patient.libcuda.init and not patient.kernel_ran:
         yield sign("init")
+
+
+def _unfinished(name: str, probe: Probe, stages: list[Stage], patient: Patient) -> Signs:
+    last = stages[-1] if stages and stages[-1].outcome in ("crashed", "timeout") else None
+    place = f", in its stage {last.name}" if last else ""
+    has_own_finding = last and name in NATIVE and (name == "live" or _signalled(last))
+    if probe.outcome == "timeout":
+        longer = round(max(300, 3 * (patient.facts.options.timeout or 0)))
+        yield sign("timeout", probe=name, place=place, longer=longer)
+    elif probe.outcome == "garbled":
+        yield sign("garbled", probe=name, detail=probe.detail)
+    elif probe.outcome == "crashed" and not has_own_finding:
+        yield sign("died", probe=name, place=place, detail=probe.detail)
+        if probe.output:
+            yield sign("output", line=probe.output.splitlines()[-1])
 
 
 def probe_failed(patient: Patient) -> Signs:
     for name, probe in patient.facts.probes.items():
-        stages = [each for each in patient.facts.stages if each.probe == name]
-        last = stages[-1] if stages and stages[-1].outcome in ("crashed", "timeout") else None
-        place = f", in its stage {last.name}" if last else ""
-        if probe.outcome == "timeout":
-            yield sign(
-                "timeout", probe=name, place=place, longer=round(max(300, 3 * (patient.facts.options.timeout or 0)))
-            )
-        elif probe.outcome == "garbled":
-            yield sign("garbled", probe=name, detail=probe.detail)
-        elif probe.outcome == "crashed" and not (last and name in NATIVE and (name == "live" or _signalled(last))):
-            yield sign("died", probe=name, place=place, detail=probe.detail)
-            if probe.output:
-                yield sign("output", line=probe.output.splitlines()[-1])
+        stages = [stage for stage in patient.facts.stages if stage.probe == name]
+        yield from _unfinished(name, probe, stages, patient)
         for stage in stages:
             if stage.outcome == "failed" and name != "live":
                 yield sign("error", probe=name, stage=stage.name, error=first_line(stage.error))

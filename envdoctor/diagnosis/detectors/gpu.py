@@ -9,7 +9,7 @@ from envdoctor.diagnosis.per_gpu import FEWEST, per_gpu, spans
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
 from envdoctor.machine.architectures import Targets, sm
-from envdoctor.machine.hardware import held_by_others, label, locked, nearly_full
+from envdoctor.machine.hardware import CUDA_NO_DEVICE, held_by_others, label, locked, nearly_full
 from envdoctor.model.facts import Gpu
 from envdoctor.model.findings import Severity
 
@@ -25,36 +25,48 @@ def gpu_lost(patient: Patient) -> Signs:
     facts = patient.facts
     # Once the user has chosen GPUs that work, the dead one is no longer in the way.
     avoided = "CUDA_VISIBLE_DEVICES" in facts.environment and bool(patient.libcuda.devices)
+    severity: Severity | None = "info" if avoided else None
     lost = [gpu for gpu in patient.gpus if gpu.lost]
-    yield from per_gpu((gpu, sign("lost", "info" if avoided else None, status=gpu.nvml_status)) for gpu in lost)
-    yield from (sign(fault) for status, fault in NVML_FAULTS.items() if any(gpu.nvml_status == status for gpu in lost))
-    if lost or (patient.has_nvidia and patient.libcuda.init in (100, 101, 999) and not facts.gpus):
-        for line in [line for line in facts.driver.log if FATAL_XID.search(line)][-1:]:
-            yield sign("xid", "info" if avoided else None, line=line)
+    yield from per_gpu((gpu, sign("lost", severity, status=gpu.nvml_status)) for gpu in lost)
+    for status, fault in NVML_FAULTS.items():
+        if any(gpu.nvml_status == status for gpu in lost):
+            yield sign(fault)
+    vanished = patient.has_nvidia and patient.libcuda.init in (100, 101, 999) and not facts.gpus
+    fatal = [line for line in facts.driver.log if FATAL_XID.search(line)]
+    if fatal and (lost or vanished):
+        yield sign("xid", severity, line=fatal[-1])
+
+
+def _meant(value: str, count: int) -> str | None:
+    """Returns the numbers in a malformed CUDA_VISIBLE_DEVICES, written properly, if they are all of GPUs."""
+    wanted = list(dict.fromkeys(re.findall(r"(?<![\w-])\d+", value)))
+    return ",".join(wanted) if wanted and all(int(number[:9]) < count for number in wanted) else None
+
+
+def _hidden_by_refusal(value: str, patient: Patient) -> Signs:
+    """Blames the variable where CUDA found no device, and its value cannot be read against a list of GPUs."""
+    if patient.pasted:
+        if patient.selection is None and not value.startswith(("0", "GPU", "MIG")):
+            yield sign("suspect")
+    # NVML lists no instance's UUID here, so CUDA's own refusal is the test. A GPU with no instance is gpu-busy.
+    elif value.startswith("MIG-") and patient.facts.gpus and patient.by_bus:
+        yield sign("unknown-uuid")
 
 
 def gpus_hidden(patient: Patient) -> Signs:
-    selection, value = patient.selection, patient.facts.environment.get("CUDA_VISIBLE_DEVICES", "")
-    if (
-        selection is None
-        and patient.pasted
-        and patient.libcuda.init == 100
-        and not value.startswith(("0", "GPU", "MIG"))
-    ):
-        yield from [sign("suspect")] if "CUDA_VISIBLE_DEVICES" in patient.facts.environment else []
-    # NVML lists no instance's UUID here, so CUDA's own refusal is the test. A GPU with no instance is gpu-busy.
-    if value.startswith("MIG-") and patient.libcuda.init == 100 and patient.facts.gpus and patient.by_bus:
-        yield from [] if patient.pasted else [sign("unknown-uuid")]
+    selection, value = patient.selection, patient.facts.environment.get("CUDA_VISIBLE_DEVICES")
+    if value is None:
+        return
+    if patient.libcuda.init == CUDA_NO_DEVICE:
+        yield from _hidden_by_refusal(value, patient)
     if selection is None or selection.flaw is None:
         return
-    values = {"entry": selection.entry, "count": len(patient.by_bus)}
+    count = len(patient.by_bus)
     if not selection.gpus and not patient.libcuda.devices:
-        meant = ",".join(dict.fromkeys(re.findall(r"(?<![\w-])\d+", value)))
-        valid = meant and all(int(each[:9]) < len(patient.by_bus) for each in meant.split(","))
-        yield sign(selection.flaw, meant=meant if valid else None, **values)
+        yield sign(selection.flaw, meant=_meant(value, count), entry=selection.entry, count=count)
     # Only where CUDA's own count bears our reading out.
     elif selection.flaw not in ("beyond", "disabled") and len(selection.gpus) == len(patient.visible):
-        yield sign("partly", seen=len(patient.visible), **values)
+        yield sign("partly", seen=len(patient.visible), entry=selection.entry, count=count)
 
 
 def device_ordinal(patient: Patient) -> Signs:
@@ -73,7 +85,7 @@ def device_order(patient: Patient) -> Signs:
     value = patient.facts.environment.get("CUDA_VISIBLE_DEVICES")
     if patient.facts.environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or (value or "").startswith(("GPU", "MIG")):
         return
-    asked = [int(each) for each in re.findall(r"\d{1,9}", value)] if value else range(len(patient.visible))
+    asked = [int(digits) for digits in re.findall(r"\d{1,9}", value)] if value else range(len(patient.visible))
     for number, gpu in zip(asked, patient.visible, strict=False):
         if number != gpu.index:
             yield sign("differs", number=number, gpu=label(gpu))
@@ -86,44 +98,35 @@ def _is_too_new(number: int, targets: Targets | None) -> bool:
     return number >= FIRST_RECENT_SM
 
 
+def _without_code(gpu: Gpu, number: int, patient: Patient) -> Signs:
+    targets = patient.targets
+    if targets and targets.fit(number) != "sass":
+        case = "unsupported"
+    else:
+        case = "unlisted" if patient.pasted else "observed"
+    in_the_way = gpu is patient.examined[0] or patient.lacks_kernels
+    yield sign(case, "error" if in_the_way else "warning", sm=f"sm_{number}", targets=targets)
+    if error := patient.error_on(gpu):
+        yield sign("failed", error=first_line(error))
+
+
 def _no_kernels(too_new: bool, patient: Patient) -> Signs:
     if patient.pasted and patient.facts.machine.jetson:
         return
+    legacy_driver = 0 < (major(patient.facts.driver.version) or 0) <= LAST_FERMI_DRIVER
     found = []
-    for ordinal, gpu in enumerate(patient.examined):
-        number, targets = sm(gpu.capability), patient.targets
-        legacy = 0 < (major(patient.facts.driver.version) or 0) <= LAST_FERMI_DRIVER
-        if not number and not too_new and legacy and patient.driver_runs(patient.facts.torch.cuda) is False:
-            found.append((gpu, sign("legacy")))
-        if number and patient.fit(gpu) == "none" and _is_too_new(number, targets) == too_new:
-            severity: Severity = "warning" if ordinal and not patient.lacks_kernels else "error"
-            listed = targets and targets.fit(number) != "sass"
-            case = "unsupported" if listed else "unlisted" if patient.pasted else "observed"
-            found.append((gpu, sign(case, severity, sm=f"sm_{number}", targets=targets)))
-            if error := patient.error_on(gpu):
-                found.append((gpu, sign("failed", error=first_line(error))))
+    for gpu in patient.examined:
+        number = sm(gpu.capability)
+        if not number:
+            if not too_new and legacy_driver and patient.driver_runs(patient.facts.torch.cuda) is False:
+                found.append((gpu, sign("legacy")))
+        elif patient.fit(gpu) == "none" and _is_too_new(number, patient.targets) == too_new:
+            found += [(gpu, seen) for seen in _without_code(gpu, number, patient)]
     yield from per_gpu(found)
 
 
-def _holders(gpu: Gpu) -> Signs:
-    for process in (gpu.processes or [])[:3]:
-        memory = f", with {process.memory_mib} MiB" if process.memory_mib else ""
-        yield sign("holder", pid=process.pid, program=process.program or "name not visible", memory=memory)
-
-
-def gpu_busy(patient: Patient) -> Signs:
-    if (memory := patient.facts.paste and patient.facts.paste.memory) and held_by_others(memory):
-        yield sign("others-memory", own=memory.own_mib, total=memory.total_mib, free=memory.free_mib)
-    if not patient.libcuda.devices and not patient.by_bus:
-        for gpu in [gpu for gpu in patient.gpus if gpu.mig_instances == 0][:1]:
-            yield sign("mig", gpu=label(gpu), index=gpu.index)
-    busy = [gpu for gpu in patient.examined if patient.busy(gpu)]
-    if not busy:
-        return
-    gpu, error = busy[0], patient.error_on(busy[0])
-    if gpu is not patient.examined[0]:
-        yield sign("others", names=", ".join(map(label, busy)) if len(busy) < FEWEST else f"GPUs {spans(busy)}")
-        return
+def _why_busy(gpu: Gpu, patient: Patient) -> Signs:
+    error = patient.error_on(gpu)
     if locked(gpu):
         yield sign(gpu.compute_mode or "", gpu=label(gpu), index=gpu.index)
     elif nearly_full(gpu):
@@ -131,8 +134,26 @@ def gpu_busy(patient: Patient) -> Signs:
         yield sign("full", "warning" if squeezes_in else None, gpu=label(gpu), free=gpu.free_mib, total=gpu.memory_mib)
     if error:
         yield sign("refused", gpu=label(gpu), error=first_line(error))
-    # WDDM lists every program with a window and none's memory, so to name three would blame them at random.
-    yield from [] if patient.under_wddm(gpu) else _holders(gpu)
+    # WDDM lists every program that has a window, without its memory, so naming three would blame them at random.
+    if patient.under_wddm(gpu):
+        return
+    for process in (gpu.processes or [])[:3]:
+        memory = f", with {process.memory_mib} MiB" if process.memory_mib else ""
+        yield sign("holder", pid=process.pid, program=process.program or "name not visible", memory=memory)
+
+
+def gpu_busy(patient: Patient) -> Signs:
+    memory = patient.facts.paste and patient.facts.paste.memory
+    if memory and held_by_others(memory):
+        yield sign("others-memory", own=memory.own_mib, total=memory.total_mib, free=memory.free_mib)
+    without_instance = [gpu for gpu in patient.gpus if gpu.mig_instances == 0]
+    if without_instance and not patient.libcuda.devices and not patient.by_bus:
+        yield sign("mig", gpu=label(without_instance[0]), index=without_instance[0].index)
+    busy = [gpu for gpu in patient.examined if patient.busy(gpu)]
+    if busy and busy[0] is patient.examined[0]:
+        yield from _why_busy(busy[0], patient)
+    elif busy:
+        yield sign("others", names=", ".join(map(label, busy)) if len(busy) < FEWEST else f"GPUs {spans(busy)}")
 
 
 def _memory_faults(patient: Patient, gpu: Gpu) -> Signs:
@@ -148,7 +169,7 @@ def _memory_faults(patient: Patient, gpu: Gpu) -> Signs:
 
 
 def gpu_memory_errors(patient: Patient) -> Signs:
-    return per_gpu((gpu, each) for gpu in patient.examined for each in _memory_faults(patient, gpu))
+    return per_gpu((gpu, fault) for gpu in patient.examined for fault in _memory_faults(patient, gpu))
 
 
 def vgpu_unlicensed(patient: Patient) -> Signs:

@@ -37,7 +37,11 @@ def _lack(problem: LinkProblem) -> str:
 
 
 def cuda_lib_missing(patient: Patient) -> Signs:
-    absent = [each for each in patient.link_problems if each.kind == "library" and CUDA_LIBRARY.match(each.missing)]
+    absent = [
+        problem
+        for problem in patient.link_problems
+        if problem.kind == "library" and CUDA_LIBRARY.match(problem.missing)
+    ]
     for problem in absent:
         yield sign("needed", lack=_lack(problem), library=problem.missing, wheel=_wheel(problem.missing, patient))
     for name in patient.facts.torch.requires:
@@ -56,7 +60,9 @@ def _origin(library: Library, patient: Patient) -> Signs:
     if library.through in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
         yield sign("variable", stray=library.path, variable=library.through)
     elif not library.path.startswith(f"{patient.site}/"):
-        present = wheel and any(each.name == wheel and each.site == patient.site for each in patient.facts.packages)
+        present = wheel and any(
+            package.name == wheel and package.site == patient.site for package in patient.facts.packages
+        )
         yield sign("outside", stray=library.path, wheel=None if present else wheel)
     elif wheel and library.package not in (None, wheel):
         yield sign("overwritten", library=library.name, intruder=library.package, version=library.version, wheel=wheel)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from envdoctor.diagnosis.benchmark import benchmarks
 from envdoctor.diagnosis.per_gpu import per_gpu
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.knowledge.switches import SWITCHES
-from envdoctor.machine import Patient, transfers
+from envdoctor.machine import Patient, pcie
 from envdoctor.machine.architectures import sm
 from envdoctor.machine.hardware import label, ordinal_of
+from envdoctor.model.benchmark import Benchmark
 from envdoctor.model.facts import Gpu, Link, Stage
 
 # cuBLAS and cuDNN read hundreds of megabytes on first use, which a cold disk can stretch to several seconds.
@@ -65,7 +67,7 @@ def _start_up(patient: Patient, gpu: Gpu) -> float:
 
 def _stalls(patient: Patient) -> Iterator[tuple[Stage, Gpu | None]]:
     for stage in patient.facts.stages:
-        gpu, limit = dict(enumerate(patient.visible)).get(stage.device or 0), SLOW_S.get(stage.name, float("inf"))
+        gpu, limit = patient.at_ordinal(stage.device), SLOW_S.get(stage.name, float("inf"))
         if stage.name == "context" and gpu and _start_up(patient, gpu) >= limit:
             continue  # that is persistence-off
         if stage.name == "context" and not (gpu and (patient.loads_lazily(gpu) or patient.fit(gpu) == "ptx")):
@@ -103,21 +105,21 @@ def launch_blocking(patient: Patient) -> Signs:
 
 
 def _in_words(link: Link) -> str:
-    return f"gen {link.gen} x{link.width} ({transfers.rate(link):.1f} GB/s)"
+    return f"gen {link.gen} x{link.width} ({pcie.rate(link):.1f} GB/s)"
 
 
 def pcie_degraded(patient: Patient) -> Signs:
     found = []
     for gpu in patient.examined:
-        trial, link = patient.trial(gpu), transfers.link(patient, gpu)
-        best = link and transfers.best_link(gpu, link)
-        if trial and link and best and transfers.rate(link) <= QUARTER * transfers.rate(best):
+        trial, link = patient.trial(gpu), pcie.link(patient, gpu)
+        best = link and pcie.best_link(gpu, link)
+        if trial and link and best and pcie.rate(link) <= QUARTER * pcie.rate(best):
             found.append((gpu, sign("narrow", link=_in_words(link), best=_in_words(best), measured=trial.copy_gbps)))
     return per_gpu(found, varying=["measured"])
 
 
 def transfer_slow(patient: Patient) -> Signs:
-    for result in transfers.benchmarks(patient):
+    for result in benchmarks(patient):
         limit = result.gbps.get("link_limit")
         for name, way in (("h2d_pinned", "to"), ("d2h_pinned", "from")):
             points = result.curves.get(name, [])
@@ -128,30 +130,35 @@ def transfer_slow(patient: Patient) -> Signs:
                     yield sign("shared")
 
 
+def _through_host(source: Benchmark, target: Benchmark) -> float:
+    """Returns the GB/s of a copy down from one GPU and up to the other, or 0 where that is no fair yardstick."""
+    down, up = source.gbps.get("d2h_pinned"), target.gbps.get("h2d_pinned")
+    if not down or not up or source.shared or target.shared:
+        return 0
+    return 1 / (1 / down + 1 / up)
+
+
+def _bad_peers(source: Benchmark, results: dict[str, Benchmark], patient: Patient) -> Signs:
+    ordinal = ordinal_of(source.device)
+    stages = [stage for stage in patient.facts.stages if (stage.name, stage.device) == ("peer", ordinal)]
+    for peer, stage in zip(source.peers, stages, strict=False):
+        pair = {"source": source.device, "target": peer.to}
+        through_host = _through_host(source, results[peer.to]) if peer.to in results else 0
+        if peer.intact is False:
+            yield sign("corrupt", **pair)
+        elif stage.outcome == "timeout" and stage.seconds >= SHORTEST_PEER_HANG_S:
+            yield sign("hang", seconds=round(stage.seconds), **pair)
+        elif peer.gbps and peer.gbps < through_host / 4:
+            yield sign("crawl", measured=f"{peer.gbps:.2g}", host=f"{through_host:.2g}", **pair)
+
+
 def p2p_broken(patient: Patient) -> Signs:
     paste = patient.facts.paste
     if paste and paste.peer_gbps is not None and paste.peer_gbps < (paste.peer_gbps_through_host or 0) / 4:
         yield sign("tested")
-    results = {result.device: result for result in transfers.benchmarks(patient)}
-    signs = []
-    for source in results.values():
-        stages = [
-            each for each in patient.facts.stages if each.name == "peer" and each.device == ordinal_of(source.device)
-        ]
-        for peer, stage in zip(source.peers, stages, strict=False):
-            values = {"source": source.device, "target": peer.to}
-            legs = (
-                source.gbps.get("d2h_pinned"),
-                results[peer.to].gbps.get("h2d_pinned") if peer.to in results else None,
-            )
-            through_host = 1 / (1 / legs[0] + 1 / legs[1]) if legs[0] and legs[1] else 0
-            if peer.intact is False:
-                signs.append(sign("corrupt", **values))
-            elif stage.outcome == "timeout" and stage.seconds >= SHORTEST_PEER_HANG_S:
-                signs.append(sign("hang", seconds=round(stage.seconds), **values))
-            elif peer.gbps and peer.gbps < through_host / 4 and not (source.shared or results[peer.to].shared):
-                signs.append(sign("crawl", measured=f"{peer.gbps:.2g}", host=f"{through_host:.2g}", **values))
-    yield from sorted(signs, key=lambda each: each.case == "crawl")[:4]  # eight GPUs make 56 pairs
+    results = {result.device: result for result in benchmarks(patient)}
+    signs = [bad for source in results.values() for bad in _bad_peers(source, results, patient)]
+    yield from sorted(signs, key=lambda bad: bad.case == "crawl")[:4]  # eight GPUs make 56 pairs
 
 
 def gpu_throttled(patient: Patient) -> Signs:

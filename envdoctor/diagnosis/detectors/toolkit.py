@@ -2,52 +2,52 @@
 
 from envdoctor.base.versions import major, numbers
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.fixes.torch import builds
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Nvcc
 
 
 def _matters(patient: Patient) -> bool:
+    """Whether someone may compile CUDA code here."""
     backend, building = patient.facts.torch.backend, patient.facts.options.building
-    return (
-        backend in ("cuda", None)
-        if patient.pasted and building
-        else backend == "cuda" and bool(patient.has_nvidia or building)
-    )
+    if patient.pasted and building:
+        return backend in ("cuda", None)
+    return backend == "cuda" and bool(patient.has_nvidia or building)
 
 
 def _selected(patient: Patient) -> Nvcc | None:
-    return next((each for each in patient.facts.toolkit.nvccs or [] if each.selected), None)
+    return next((nvcc for nvcc in patient.facts.toolkit.nvccs or [] if nvcc.selected), None)
 
 
-def _cannot_target(nvcc: Nvcc, patient: Patient) -> list[int]:
-    row = tables.cuda(nvcc.version)
-    known = {each for cuda in tables.cudas().values() for each in cuda.sm_list.split()}
+def _cannot_target(version: str | None, patient: Patient) -> list[int]:
+    """Returns the GPUs that this toolkit cannot compile for, though some toolkit can."""
+    row = tables.cuda(version)
     if row is None or not row.sm_list:
         return []
-    return [gpu for gpu in builds.capabilities(patient) if str(gpu) in known and str(gpu) not in row.sm_list.split()]
+    known = {target for cuda in tables.cudas().values() for target in cuda.sm_list.split()}
+    return [gpu for gpu in patient.capabilities if str(gpu) in known - set(row.sm_list.split())]
+
+
+def _home_of_a_fitting_toolkit(patient: Patient) -> str | None:
+    cuda = patient.facts.torch.cuda
+    exact_first = sorted(patient.facts.toolkit.nvccs or [], key=lambda nvcc: numbers(nvcc.version) != numbers(cuda)[:2])
+    for nvcc in exact_first:
+        if nvcc.path and major(nvcc.version) == major(cuda) and not _cannot_target(nvcc.version, patient):
+            return patient.split(patient.split(nvcc.path)[0])[0]
+    return None
+
+
+def _version_to_get(patient: Patient) -> str | None:
+    cuda = patient.facts.torch.cuda
+    for version in tables.cudas():
+        suits_torch = numbers(version) >= numbers(cuda)[:2] and major(cuda) in (None, major(version))
+        if suits_torch and not _cannot_target(version, patient):
+            return version
+    return cuda
 
 
 def _better(patient: Patient) -> dict[str, str | None]:
-    """The toolkit to get, and the home of one that is installed already and would do."""
-    cuda = patient.facts.torch.cuda
-    fitting = [
-        each
-        for each in patient.facts.toolkit.nvccs or []
-        if each.path and major(each.version) == major(cuda) and not _cannot_target(each, patient)
-    ]
-    best = min(fitting, key=lambda each: numbers(each.version) != numbers(cuda)[:2], default=None)
-    wanted = numbers(cuda)[:2]
-    later = (
-        row.cuda
-        for row in tables.cudas().values()
-        if numbers(row.cuda) >= wanted and major(cuda) in (None, major(row.cuda))
-    )
-    return {
-        "home": patient.split(patient.split(best.path or "")[0])[0] if best else None,
-        "wanted": next((each for each in later if not _cannot_target(Nvcc(version=each), patient)), cuda),
-    }
+    return {"home": _home_of_a_fitting_toolkit(patient), "wanted": _version_to_get(patient)}
 
 
 def toolkit_missing(patient: Patient) -> Signs:
@@ -62,7 +62,7 @@ def toolkit_mismatch(patient: Patient) -> Signs:
         return
     if major(patient.facts.torch.cuda) not in (None, major(nvcc.version)):
         yield sign("major", path=nvcc.path, version=nvcc.version, **_better(patient))
-    for gpu in _cannot_target(nvcc, patient)[:1]:
+    for gpu in _cannot_target(nvcc.version, patient)[:1]:
         yield sign("target", version=nvcc.version, sm=f"sm_{gpu}", **_better(patient))
 
 

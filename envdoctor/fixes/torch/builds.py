@@ -10,14 +10,13 @@ from envdoctor.fixes.torch import ranges
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient
-from envdoctor.machine.architectures import Targets, sm
+from envdoctor.machine.architectures import Targets
 from envdoctor.machine.hardware import AMD
 from envdoctor.machine.patient import COMPANIONS
-from envdoctor.model.facts import Gpu
 
 
 class Choice(NamedTuple):
-    """`driver` is the least driver version, where the present driver will not do."""
+    """A build to install. `driver` is the least driver version, where the present driver will not do."""
 
     build: Build
     driver: str | None = None
@@ -44,15 +43,11 @@ def installable(patient: Patient, build: Build) -> bool:
     in_range = numbers(release.python_min) <= numbers(python) <= numbers(release.python_max)
     # That this Python has the release is better evidence than the tables that it can.
     has_it = build.torch == public(patient.facts.torch.version or "")
-    return (
-        python is None
-        or (in_range and has_it)
-        or (in_range and python in (on_index or release.pythons(build.platform)))
-    )
+    return python is None or (in_range and (has_it or python in (on_index or release.pythons(build.platform))))
 
 
 def covers(build: Build, gpus: Sequence[int]) -> bool:
-    """With machine code: PTX would bring back the minutes of compiling."""
+    """Returns whether a build has machine code for these GPUs. PTX would bring back the minutes of compiling."""
     targets = Targets(tables.words(build.sass), [], build.cuda)
     return bool(targets.sass) and all(targets.fit(gpu) == "sass" for gpu in set(gpus))
 
@@ -73,7 +68,7 @@ def driver_for(patient: Patient, cuda: str | None, gpus: Sequence[int]) -> str |
 
 
 def _ranked(patient: Patient, builds: list[Build]) -> list[Build]:
-    """Least change first; with no torch yet, newest first."""
+    """Sorts builds by how little they change, or with no torch yet by how new they are."""
     versions = [numbers(version) for version in tables.releases()]
     series = sorted({version[:2] for version in versions})
     have = numbers(patient.facts.torch.version)[:3] or versions[-1]
@@ -102,7 +97,7 @@ def _ranked(patient: Patient, builds: list[Build]) -> list[Build]:
 
 
 def _is_current(patient: Patient, build: Build) -> bool:
-    """A paste may not say which build of a release it has. The one for the CUDA that it names is then the suspect."""
+    """Whether this build is the installed one. If a paste does not say, the one for its CUDA is the suspect."""
     paste, torch = patient.facts.paste, patient.facts.torch
     presumed = paste and torch.backend != "cpu" and (build.torch, build.cuda) == (torch.version, paste.presumed_cuda)
     if build.conda:
@@ -112,7 +107,7 @@ def _is_current(patient: Patient, build: Build) -> bool:
 
 
 def is_asked_for(build: Build, asked: str) -> bool:
-    """`asked` is a series, a release or a build: 2.9, 2.9.1 or 2.9.1+cu128."""
+    """Whether the build fits `asked`, which is a series, a release or a build: 2.9, 2.9.1 or 2.9.1+cu128."""
     series = numbers(asked)
     return numbers(build.torch)[: len(series)] == series and local(asked) in ("", build.variant)
 
@@ -130,7 +125,7 @@ def candidates(patient: Patient, backend: str) -> list[Build]:
 
 
 def _accepted(patient: Patient, ranked: list[Build]) -> list[Build]:
-    """Those that the installed packages accept. If they accept none, the fix says so."""
+    """Keeps the builds that the installed packages accept. If they accept none, it keeps all, and the fix says so."""
     for wanted in filter(None, (ranges.stated(patient), ranges.met_now(patient))):
         if accepted := [build for build in ranked if not ranges.broken_by(build, wanted)]:
             return accepted
@@ -138,7 +133,7 @@ def _accepted(patient: Patient, ranked: list[Build]) -> list[Build]:
 
 
 def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
-    """Another variant of this release, else the nearest release that works, else one that needs a newer driver."""
+    """Chooses another variant of this release, else the nearest release that works, else one for a newer driver."""
     fitting = [
         build
         for build in candidates(patient, "cuda")
@@ -156,17 +151,12 @@ def for_backend(patient: Patient, backend: str) -> Choice | None:
     return next(map(Choice, _accepted(patient, candidates(patient, backend))), None)
 
 
-def capabilities(patient: Patient, gpus: Sequence[Gpu] = ()) -> list[int]:
-    """By default, of the GPUs that the user means to use, the default device first."""
-    return [number for gpu in gpus or patient.examined or patient.gpus if (number := sm(gpu.capability))]
-
-
 def suits(patient: Patient, build: Build) -> bool:
-    """False only if the build is known not to serve the default device."""
+    """Returns False only if the build is known not to serve the default device."""
     if not patient.has_nvidia:
         return True
     runs = build.backend == "cuda" and patient.driver_runs(build.cuda) is not False
-    return runs and (not build.sass or covers(build, capabilities(patient)[:1]))
+    return runs and (not build.sass or covers(build, patient.capabilities[:1]))
 
 
 def for_machine(patient: Patient) -> Choice | None:
@@ -178,7 +168,7 @@ def for_machine(patient: Patient) -> Choice | None:
     if named and not named.startswith("cu"):
         return for_backend(patient, next((name for name in ("rocm", "xpu") if named.startswith(name)), "cpu"))
     if named or patient.has_nvidia or (patient.pasted and patient.has_nvidia is None):
-        gpus = capabilities(patient)
+        gpus = patient.capabilities
         return for_nvidia(patient, gpus) or for_nvidia(patient, gpus[:1])
     # Someone who installs a CUDA build with no GPU in sight, on a login node or in an image, means to keep one.
     if patient.facts.options.torch and patient.facts.torch.backend == "cuda" and not amd:

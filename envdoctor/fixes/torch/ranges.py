@@ -29,18 +29,30 @@ def _holds(marker: str, patient: Patient) -> bool:
 
 
 def stated(patient: Patient) -> list[Requirement]:
-    return [each for each in patient.facts.torch.wanted_by if not each.marker or _holds(each.marker, patient)]
+    return [
+        requirement
+        for requirement in patient.facts.torch.wanted_by
+        if not requirement.marker or _holds(requirement.marker, patient)
+    ]
 
 
 def met_now(patient: Patient) -> list[Requirement]:
     """What a change must not break. A package that rejects the present torch has nothing to lose."""
     version = patient.facts.torch.version
-    return [each for each in stated(patient) if not version or satisfies(version, each.range) is not False]
+    return [
+        requirement
+        for requirement in stated(patient)
+        if not version or satisfies(version, requirement.range) is not False
+    ]
 
 
 def broken_by(build: Build, wanted: list[Requirement]) -> list[Requirement]:
-    return [each for each in wanted if satisfies(f"{build.torch}+{build.variant}", each.range) is False]
+    return [
+        requirement for requirement in wanted if satisfies(f"{build.torch}+{build.variant}", requirement.range) is False
+    ]
 
 
 def in_words(wanted: list[Requirement]) -> str:
-    return "; ".join(f"{each.package} {each.version} requires torch{each.range}" for each in wanted)
+    return "; ".join(
+        f"{requirement.package} {requirement.version} requires torch{requirement.range}" for requirement in wanted
+    )

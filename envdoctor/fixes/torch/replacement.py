@@ -18,7 +18,7 @@ WHEEL = re.compile(r"nvidia-[a-z0-9-]+")
 
 
 def sourced(patient: Patient, build: Build) -> Build:
-    """PyPI's default differs by system. Where a paste does not show the system, the index is right on all."""
+    """Returns the build with where to get it. PyPI's default differs by system, which a paste may not show."""
     unsure = (
         patient.pasted and patient.facts.machine.os is None and build.published != "pypi" and build.local_tag != "no"
     )
@@ -45,30 +45,33 @@ def index_options(build: Build) -> list[str]:
     return ["--extra-index-url" if extra else "--index-url", INDEX + build.index_path]
 
 
-def _wheels_of_other_majors(patient: Patient, build: Build) -> list[str]:
-    """The cu12 and cu13 wheels of a library own the same files, so both go, and the right one comes back whole."""
+def _wheels_of_other_majors(patient: Patient, build: Build) -> set[str]:
+    """Returns the nvidia-* wheels to remove.
+
+    The cu12 and cu13 wheels of a library own the same files, so both go, and the right one comes back whole.
+    """
     if build.backend != "cuda":
-        return []
+        return set()
     suffix = f"-cu{major(build.cuda)}"
-    installed = [
-        each.name for each in patient.facts.packages if each.site == patient.site and WHEEL.fullmatch(each.name)
-    ]
-    required = patient.facts.torch.requires
-    leaving = [name for name in installed if name in required and major(patient.facts.torch.cuda) != major(build.cuda)]
-    for name in installed:
+    beside_torch = [package.name for package in patient.facts.packages if package.site == patient.site]
+    installed = set(filter(WHEEL.fullmatch, beside_torch))
+    leaving = set()
+    if major(patient.facts.torch.cuda) != major(build.cuda):
+        leaving = installed & set(patient.facts.torch.requires)
+    for name in sorted(installed):
         stem, _, tag = name.rpartition("-cu")
         clashes = name in leaving or stem in ("nvidia-nccl", "nvidia-cudnn")
         if tag.isdigit() and clashes and not name.endswith(suffix):
-            leaving += [name, *([stem + suffix] if stem + suffix in installed else [])]
-    return sorted(set(leaving))
+            leaving |= {name, stem + suffix} & installed
+    return leaving
 
 
 def _unseen(commands: Commands, build: Build) -> None:
-    """What a paste does not show, and the reader must make sure of."""
+    """Notes what a paste does not show, and the reader must make sure of."""
     patient, row = commands.patient, tables.cuda(build.cuda)
     if patient.ceiling is None and row:
         commands.note(f"It needs driver {row.min_driver(patient.windows_driver)} or later.")
-    if not builds.capabilities(patient):
+    if not patient.capabilities:
         commands.note("The paste does not show the GPU; `envdoctor check` on that machine would make sure.")
     if not builds.companions(patient):
         commands.note("If torchvision or torchaudio is installed, add it to the command.")
@@ -78,56 +81,81 @@ def _unseen(commands: Commands, build: Build) -> None:
         )
 
 
-def _damaged_wheels(patient: Patient) -> list[str]:
-    """An installer takes these for whole, and would keep them for the new build."""
-    overwritten = [name for each in patient.facts.torch.libraries for name in each.replaced]
-    damaged = [each.name for each in patient.facts.packages if each.damage and each.site == patient.site]
-    return [name for name in damaged + overwritten if name in patient.facts.torch.requires and WHEEL.fullmatch(name)]
+def _damaged_wheels(patient: Patient) -> set[str]:
+    """Returns the nvidia-* wheels that an installer would take for whole, and keep for the new build."""
+    torch = patient.facts.torch
+    overwritten = {name for library in torch.libraries for name in library.replaced}
+    damaged = {package.name for package in patient.facts.packages if package.damage and package.site == patient.site}
+    return {name for name in damaged | overwritten if name in torch.requires and WHEEL.fullmatch(name)}
 
 
 def extensions(patient: Patient) -> list[str]:
     """The packages that are compiled against the present build."""
-    linked = (each.name for each in patient.facts.packages if each.link_problems is not None)
+    linked = (package.name for package in patient.facts.packages if package.link_problems is not None)
     return [name for name in dict.fromkeys(linked) if name not in COMPANIONS]
 
 
-def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
-    """`==2.14.1` alone is satisfied by every variant of 2.14.1, and would replace nothing."""
+def _must_remove_first(patient: Patient, source: Build, name: str, afresh: bool) -> bool:
+    """Whether an installer would take the package that is there for the one that is asked for."""
+    wanted, present = requirement(source, name), patient.package(name)
+    if present is None:  # a paste's torch may be this very version
+        return name == "torch" and patient.pasted and patient.facts.torch.installed is not False and "+" not in wanted
+    if name != "torch" and present.build == f"{source.release.companion(name)}+{source.variant}":
+        return bool(present.damage)  # otherwise it is the right one already
+    return afresh or wanted == f"{name}=={present.version}"
+
+
+def _excluding_the_present(patient: Patient, source: Build, name: str) -> str:
+    """Returns a requirement that replaces what is there. `==2.14.1` alone is met by every variant of 2.14.1."""
+    wanted, present = requirement(source, name), patient.package(name)
+    if not present or not local(present.version) or wanted != f"{name}=={public(present.version)}":
+        return wanted
+    if name != "torch" and present.build == f"{source.release.companion(name)}+{source.variant}":
+        return wanted
+    return f"{wanted},!={present.version}"
+
+
+def _make_room(commands: Commands, source: Build, names: list[str], afresh: bool) -> list[str]:
+    """Adds the removals that must come first, and returns the requirements to install."""
     patient = commands.patient
-    # A wheel in place of conda's torch loads the system's libstdc++, which conda's other packages cannot use.
-    separate = bool(patient.facts.python.externally_managed) or patient.installer == "conda"
-    if separate:
-        conda = patient.installer == "conda"
-        commands.new_environment("conda installed this PyTorch" if conda else "This Python is the system's")
-    names = ["torch", *(name for name in builds.companions(patient) if builds.carried(patient, build, name))]
-    for name in builds.companions(patient):
-        if name not in names:
-            commands.note(f"There is no {name} to go with this build.")
-
-    wanted, remove, source = [], [], sourced(patient, build)
-    unlisted = patient.pasted and patient.facts.torch.installed is not False and not separate
+    remove, wanted = [], []
     for name in names:
-        text, have = requirement(source, name), None if separate else patient.package(name)
-        if not have and name == "torch" and unlisted:
-            remove += [] if "+" in text else [name]  # it may be this very version
-        elif have and name != "torch" and have.build == f"{build.release.companion(name)}+{build.variant}":
-            remove += [name] if have.damage else []  # otherwise it is the right one already
-        elif have and (afresh or text == f"{name}=={have.version}"):
+        if _must_remove_first(patient, source, name, afresh):
             remove.append(name)
-        elif have and text == f"{name}=={public(have.version)}" and local(have.version):
-            text += f",!={have.version}"
-        wanted.append(text)
-    if not separate:
-        remove += sorted({*_wheels_of_other_majors(patient, build), *_damaged_wheels(patient)})
-    if not build.release.takes_numpy2(patient.windows) and patient.package("numpy"):
-        wanted.append("numpy<2")
-
-    if patient.pasted and build.backend == "cuda":
-        _unseen(commands, build)
+            wanted.append(requirement(source, name))
+        else:
+            wanted.append(_excluding_the_present(patient, source, name))
+    remove += sorted(_wheels_of_other_majors(patient, source) | _damaged_wheels(patient))
     if remove:
         commands.pip("uninstall", *remove)
-    for _ in [] if separate else patient.torch_packages[1:]:  # pip removes one record at a time
+    for _ in patient.torch_packages[1:]:  # pip removes one record at a time
         commands.pip("uninstall", "torch")
+    return wanted
+
+
+def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
+    patient, source = commands.patient, sourced(commands.patient, build)
+    # A wheel in place of conda's torch loads the system's libstdc++, which conda's other packages cannot use.
+    if patient.installer == "conda":
+        commands.new_environment("conda installed this PyTorch")
+    elif patient.facts.python.externally_managed:
+        commands.new_environment("This Python is the system's")
+
+    names = ["torch"]
+    for name in builds.companions(patient):
+        if builds.carried(patient, build, name):
+            names.append(name)
+        else:
+            commands.note(f"There is no {name} to go with this build.")
+    if patient.pasted and build.backend == "cuda":
+        _unseen(commands, build)
+
+    if commands.in_new_environment:
+        wanted = [requirement(source, name) for name in names]
+    else:
+        wanted = _make_room(commands, source, names, afresh)
+    if not build.release.takes_numpy2(patient.windows) and patient.package("numpy"):
+        wanted.append("numpy<2")
     commands.pip("install", *wanted, *index_options(source))
 
 
@@ -146,7 +174,7 @@ def _install_from_conda_forge(commands: Commands, build: Build) -> None:
         commands.note(f"{reason}, so the build goes into a new environment. Use that from now on.")
     else:
         present = filter(None, map(patient.package, ("torch", *COMPANIONS)))
-        if wheels := [each.name for each in present if each.installer != "conda"]:
+        if wheels := [package.name for package in present if package.installer != "conda"]:
             commands.pip("uninstall", *wheels)
         if conda and conda.selectors:
             commands.conda("uninstall", *conda.selectors)

@@ -18,8 +18,8 @@ MESSAGE_REACH = 150
 
 def messages(text: Text, book: Rulebook) -> Iterator[Origin]:
     """Only the lines that some signature matches are kept, so a report holds no more of a paste than it needs."""
-    known = [pattern for rule in book.rules.values() for case in rule.case for pattern in case.signatures]
-    known += [pattern for symptom in symptoms.load().symptom for pattern in symptom.signatures]
+    known = [pattern for rule in book.rules.values() for case in rule.case for pattern in case.patterns]
+    known += [signature.pattern for symptom in symptoms.load().symptom for signature in symptom.signatures]
     for pattern in dict.fromkeys(known):
         yield from (text.origin(match, MESSAGE_REACH) for match in islice(text.all(pattern), 1))
 
@@ -29,8 +29,8 @@ def read(texts: list[Text]) -> Facts:
     notes = Notes()
     for text in texts:
         for error in symptoms.load().error:
-            for pattern in error.signatures:
-                Sheet(text, notes, Trust.GUESSED if error.weak else Trust.FAILED).mark(pattern, error.facts)
+            for signature in error.signatures:
+                Sheet(text, notes, Trust.GUESSED if error.weak else Trust.FAILED).mark(signature.pattern, error.facts)
         for reader, trust in READERS:
             reader(Sheet(text, notes, trust))
     facts = reconcile.facts(notes)

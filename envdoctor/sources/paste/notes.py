@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from envdoctor.model.facts import Origin
 from envdoctor.sources.paste.text import Text
@@ -22,18 +22,24 @@ class Trust(IntEnum):
     FAILED = 4  # by the failing process itself
 
 
+class Note(NamedTuple):
+    trust: Trust
+    value: Any
+    origin: Origin
+
+
 class Notes:
-    """A path is that of a fact. `packages.NAME.FIELD` is one package's."""
+    """What was noted, by the path of its fact. `packages.NAME.FIELD` is one package's."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, tuple[Trust, Any, Origin]] = {}
+        self.entries: dict[str, Note] = {}
 
     def add(self, path: str, value: Any, origin: Origin, trust: Trust) -> None:
-        if value is not None and (path not in self.entries or trust > self.entries[path][0]):
-            self.entries[path] = (trust, value, origin)
+        if value is not None and (path not in self.entries or trust > self.entries[path].trust):
+            self.entries[path] = Note(trust, value, origin)
 
     def get(self, path: str) -> Any:
-        return self.entries[path][1] if path in self.entries else None
+        return self.entries[path].value if path in self.entries else None
 
     def drop(self, prefix: str) -> None:
         self.entries = {path: entry for path, entry in self.entries.items() if not path.startswith(prefix)}

@@ -19,47 +19,49 @@ def _copy(notes: Notes, source: str, target: str, value: Any = None, trust: Trus
         notes.add(target, same if value is None else value, origin, own if trust is None else trust)
 
 
-def _torch(notes: Notes) -> None:
+def _trust_the_running_torch(notes: Notes) -> None:
+    """Drops a package list that is of another environment, and prefers it where it only adds the variant."""
     listed, running = notes.get("packages.torch.version"), notes.get("torch.version")
-    if listed and running and numbers(listed)[:2] != numbers(running)[:2]:
+    if not listed or not running:
+        return
+    if numbers(listed)[:2] != numbers(running)[:2]:
         installer = notes.entries.get("packages.torch.installer")
-        notes.drop("packages.")  # another environment's list
+        notes.drop("packages.")
         notes.drop("conda.")
-        notes.entries.update({"packages.torch.installer": installer} if installer and installer[1] == "conda" else {})
-    elif (
-        listed
-        and running
-        and local(listed)
-        and not local(running)
-        and not notes.get("torch.cuda")
-        and not notes.get("torch.backend")
-    ):
+        if installer and installer.value == "conda":
+            notes.entries["packages.torch.installer"] = installer
+    elif local(listed) and not (local(running) or notes.get("torch.cuda") or notes.get("torch.backend")):
         notes.drop("torch.version")
-    _copy(notes, "packages.torch.version", "torch.version")
 
+
+def _follow_the_version(notes: Notes) -> None:
+    note = notes.entries["torch.version"]
+    if re.fullmatch(r"\d+\.\d+", note.value):
+        notes.entries["torch.version"] = note._replace(value=f"{note.value}.0")
+    _copy(notes, "torch.version", "torch.installed", True, max(Trust.LISTED, note.trust))
+    _copy(notes, "torch.version", "packages.torch.version", trust=Trust.FAILED)
+    if tag := re.match(r"(cu|rocm|xpu|cpu)(?:(?<=cu)(1\d|[89])(\d))?(?<!cu)", local(note.value)):
+        _copy(notes, "torch.version", "torch.backend", TAGS[tag[1]])
+        if tag[2]:
+            _copy(notes, "torch.version", "torch.cuda", f"{tag[2]}.{tag[3]}")
+
+
+def _torch(notes: Notes) -> None:
+    _trust_the_running_torch(notes)
+    _copy(notes, "packages.torch.version", "torch.version")
     if version := notes.get("torch.version"):
-        if re.fullmatch(r"\d+\.\d+", version):
-            notes.entries["torch.version"] = (
-                notes.entries["torch.version"][0],
-                version + ".0",
-                notes.entries["torch.version"][2],
-            )
-        _copy(notes, "torch.version", "torch.installed", True, max(Trust.LISTED, notes.entries["torch.version"][0]))
-        _copy(notes, "torch.version", "packages.torch.version", trust=Trust.FAILED)
-        if tag := re.match(r"(cu|rocm|xpu|cpu)(?:(?<=cu)(1\d|[89])(\d))?(?<!cu)", local(version)):
-            _copy(notes, "torch.version", "torch.backend", TAGS[tag[1]])
-            _copy(notes, "torch.version", "torch.cuda", f"{tag[2]}.{tag[3]}") if tag[2] else None
-    if notes.get("conda.cuda") and not local(version):
-        _copy(
-            notes, "conda.cuda", *(("torch.backend", "cpu") if notes.get("conda.cuda") == "none" else ("torch.cuda",))
-        )
+        _follow_the_version(notes)
+    else:
+        notes.drop("packages.torch.")
+    if not local(version) and notes.get("conda.cuda") == "none":
+        _copy(notes, "conda.cuda", "torch.backend", "cpu")
+    elif not local(version):
+        _copy(notes, "conda.cuda", "torch.cuda")
     _copy(notes, "torch.hip", "torch.backend", "rocm")
     _copy(notes, "torch.cuda", "torch.backend", "cuda")
     _copy(notes, "torch.sass", "torch.backend", "cuda", Trust.STATED)
     if notes.get("torch.backend") == "cpu":
         notes.drop("torch.cuda")
-    if not version:
-        notes.drop("packages.torch.")
 
 
 def _machine(notes: Notes) -> None:

@@ -112,7 +112,7 @@ class Child:
     def first(self, kind: str, field: str) -> str | None:
         """A text from the first event of a kind that has it."""
         found = (event.get(field) for _, event in self.events if isinstance(event, dict) and event.get("event") == kind)
-        return next((each for each in found if isinstance(each, str)), None)
+        return next((candidate for candidate in found if isinstance(candidate, str)), None)
 
     def record(self) -> dict[str, Any]:
         """What it said and how it ended, as JSON's types. `waited` is the time in a stage that it never left."""

@@ -7,7 +7,6 @@ import msgspec
 
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Facts, Origin, Probe, Stage
-from envdoctor.sources.probing.processes import Child
 
 Tree = dict[str, Any]
 
@@ -73,53 +72,55 @@ def encodable(value: Any) -> Any:
         except UnicodeError:
             return value.encode("utf-8", "replace").decode()
     if isinstance(value, dict):
-        return {encodable(key): encodable(each) for key, each in value.items()}
-    return [encodable(each) for each in value] if isinstance(value, list) else value
+        return {encodable(key): encodable(inner) for key, inner in value.items()}
+    return [encodable(inner) for inner in value] if isinstance(value, list) else value
 
 
 class Transcript:
     """What one probe said. Raises InputError if it refused what the user asked for."""
 
-    def __init__(self, name: str, child: Child | Said) -> None:
-        said = child if isinstance(child, Said) else Said(**child.record())
-        self.python: str | None = None
+    def __init__(self, name: str, said: Said) -> None:
+        self._name = name
         self.tree: Tree = {}
         self.stages: list[Stage] = []
-        started: Start | None = None
-        done, complaint = False, None
+        self._started: Start | None = None
+        self._done = False
+        self._complaint: str | None = None
         for raw in said.events:
             try:
-                event = EVENT.decode(msgspec.json.encode(encodable(raw)))
-                if isinstance(event, Found):
-                    msgspec.convert(event.facts, Facts)
+                self._take(EVENT.decode(msgspec.json.encode(encodable(raw))))
             except (msgspec.DecodeError, RecursionError) as error:
-                complaint = str(error)
-                continue
-            match event:
-                case Hello():
-                    self.python = event.version
-                case Found():
-                    self.tree = merge(self.tree, event.facts)
-                case Start():
-                    started = event
-                case End() if started:
-                    outcome: Literal["failed", "ok"] = "failed" if event.error else "ok"
-                    self.stages.append(Stage(name, started.name, outcome, event.seconds, started.device, event.error))
-                    started = None
-                case Refused():
-                    raise InputError(event.reason)
-                case Done():
-                    done = True
+                self._complaint = str(error)
+        self.probe = self._ending(said)
 
-        if done:
-            self.probe = Probe("garbled", complaint) if complaint else Probe("ok")
-            return
-        died, output = encodable(said.died), encodable("\n".join(said.printed)) or None
-        self.probe = Probe("crashed" if died else "timeout", died, output)
-        if started:
-            self.stages.append(
-                Stage(name, started.name, "crashed" if died else "timeout", said.waited, started.device, died)
-            )
+    def _take(self, event: object) -> None:
+        match event:
+            case Found():
+                msgspec.convert(event.facts, Facts)  # to refuse what does not fit, and keep the rest
+                self.tree = merge(self.tree, event.facts)
+            case Start():
+                self._started = event
+            case End():
+                self._end_stage("failed" if event.error else "ok", event.seconds, event.error)
+            case Refused():
+                raise InputError(event.reason)
+            case Done():
+                self._done = True
+
+    def _end_stage(
+        self, outcome: Literal["ok", "failed", "crashed", "timeout"], seconds: float, error: str | None
+    ) -> None:
+        if started := self._started:
+            self.stages.append(Stage(self._name, started.name, outcome, seconds, started.device, error))
+        self._started = None
+
+    def _ending(self, said: Said) -> Probe:
+        if self._done:
+            return Probe("garbled", self._complaint) if self._complaint else Probe("ok")
+        died = encodable(said.died)
+        outcome: Literal["crashed", "timeout"] = "crashed" if died else "timeout"
+        self._end_stage(outcome, said.waited, died)
+        return Probe(outcome, died, encodable("\n".join(said.printed)) or None)
 
 
 def assemble(known: Tree, transcripts: Mapping[str, Transcript]) -> Facts:

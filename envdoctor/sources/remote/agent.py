@@ -37,8 +37,8 @@ def stop_on_signals() -> None:
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
     def stop(number: int, _: object) -> None:
-        for each in numbers:
-            signal.signal(each, signal.SIG_IGN)
+        for signum in numbers:
+            signal.signal(signum, signal.SIG_IGN)
         sys.exit(128 + number)
 
     for number in numbers:

@@ -113,7 +113,7 @@ class Dispatch:
 
     def _status(self) -> Status:
         seen = {at: launch.progress() for at, launch in self._launches.copy().items()}
-        stages = [stage for *_, each in seen.values() for stage in each]
+        stages = [stage for *_, current in seen.values() for stage in current]
         oldest = min(stages, key=lambda stage: stage[1], default=None)
         return Status(
             [self._vias[at] for at, (heard, *_) in seen.items() if not heard and not self._futures[at].done()],

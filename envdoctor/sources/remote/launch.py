@@ -72,7 +72,11 @@ class Launch:
         """How many machines were heard and how many are settled, and the stages that the others are in."""
         with self._lock:
             heard = self._responders.heard
-        return len(heard), sum(each.settled for each in heard), [each.stage for each in heard if each.stage]
+        return (
+            len(heard),
+            sum(responder.settled for responder in heard),
+            [responder.stage for responder in heard if responder.stage],
+        )
 
     def _wait(self, timeout: float, cancelled: threading.Event) -> str | None:
         """How it ended, unless it ended well. It has `timeout` to reach a machine, which then has as long."""
@@ -83,7 +87,7 @@ class Launch:
             now = time.monotonic()
             with self._lock:
                 heard, complete = self._responders.heard, self._responders.complete
-            working = [each.since for each in heard if not each.settled]
+            working = [responder.since for responder in heard if not responder.settled]
             if heard and not working:
                 self._close(agent.RELEASED)  # which spares those that have yet to arrive
                 all_in = all_in or now
@@ -91,7 +95,7 @@ class Launch:
                     return None
             elif not heard and self._taken and now > self._taken + SILENCE_S:
                 self._close(agent.RELEASED)
-            if now > max([self._started, *(each.since for each in heard)]) + timeout + GRACE_S:
+            if now > max([self._started, *(responder.since for responder in heard)]) + timeout + GRACE_S:
                 return f"was stopped at the deadline of {timeout:g} s"
         return f"ended with {ending(status)}" if status else None
 

@@ -28,9 +28,9 @@ UUID = re.compile(r"GPU-[0-9a-f]")
 def _without(value: Any, unneeded: str | None) -> Any:
     """Leaves out secrets, and the fields of one name."""
     if isinstance(value, dict):
-        return {key: _without(each, unneeded) for key, each in value.items() if key != unneeded}
+        return {key: _without(inner, unneeded) for key, inner in value.items() if key != unneeded}
     if isinstance(value, list):
-        return [_without(each, unneeded) for each in value]
+        return [_without(inner, unneeded) for inner in value]
     return secrets.remove(value) if isinstance(value, str) else value
 
 

@@ -74,7 +74,7 @@ class Responders:
 
     @property
     def heard(self) -> list[Responder]:
-        return [*self._agents.values(), *(each for alike in self._shells.values() for each in alike)]
+        return [*self._agents.values(), *(responder for alike in self._shells.values() for responder in alike)]
 
     @property
     def complete(self) -> bool:
@@ -91,11 +91,11 @@ class Responders:
             self.printed.append(rest.strip()[:300])
             if unreachable := UNREACHABLE.search(rest):
                 self._unreachable[unreachable[1]] = self.printed[-1]
-        return [each.sender for each in messages if self._received(each)]
+        return [message.sender for message in messages if self._received(message)]
 
     def _knocked(self, knock: handshake.Knock) -> None:
         alike = self._shells.setdefault(knock.name, [])
-        waiting = next((each for each in alike if not each.settled), None)
+        waiting = next((responder for responder in alike if not responder.settled), None)
         if knock.found is None or waiting is None:
             alike.append(waiting := Responder(knock.host, time.monotonic(), knock.rank))
         if knock.found is not None:
@@ -109,7 +109,7 @@ class Responders:
             return False
         if message.sender not in self._agents:
             shells = self._shells.get(body.knock or "", [])
-            shell = next((each for each in shells if not each.settled), None)
+            shell = next((responder for responder in shells if not responder.settled), None)
             if shell:
                 shells.remove(shell)
             host = body.host.encode("utf-8", "replace").decode()
@@ -127,7 +127,7 @@ class Responders:
         """The nodes, or else the ranks, of tasks that never spoke."""
         if self._task is None or self.complete:
             return []
-        hosts, ranks = {each.host for each in heard}, {each.rank for each in heard}
+        hosts, ranks = {responder.host for responder in heard}, {responder.rank for responder in heard}
         nodes = tasks.expand(self._task.nodes)
         if hosts <= set(nodes) and len(hosts) < len(nodes):
             return [(node, None) for node in nodes if node not in hosts]
@@ -135,15 +135,15 @@ class Responders:
 
     def answers(self, failure: str | None) -> list[Answer]:
         """`failure` says how the launcher ended, unless it ended well."""
-        heard = sorted(self.heard, key=lambda each: (each.rank or 0, each.host))
+        heard = sorted(self.heard, key=lambda responder: (responder.rank or 0, responder.host))
         output = tuple(self.printed)
         found = []
-        for each in heard:
-            if each.settled:
-                found.append(Answer(self.via, each.host, each.rank, each.record, each.problem))
+        for responder in heard:
+            if responder.settled:
+                found.append(Answer(self.via, responder.host, responder.rank, responder.record, responder.problem))
             else:
                 problem = f"it was reached, and gave no result: the launcher {failure or 'ended'}"
-                found.append(Answer(self.via, each.host, each.rank, None, problem, output))
+                found.append(Answer(self.via, responder.host, responder.rank, None, problem, output))
         for host, rank in self._absent(heard):
             problem = f"it never answered, and the launcher {failure}" if failure else "it never answered"
             hint = "" if failure else ": the launcher must pass stdin to every task"
@@ -156,7 +156,7 @@ class Responders:
         if not heard:
             quiet = "ended without starting the probes: it must pass stdin on, as `docker exec -i` does"
             found.append(Answer(self.via, self._only_host, None, None, f"the launcher {failure or quiet}", output))
-        elif failure and not self.complete and not any(each.output or not each.record for each in found):
+        elif failure and not self.complete and not any(answer.output or not answer.record for answer in found):
             problem = f"the launcher {failure}, so it may have other machines that did not answer"
             found.append(Answer(self.via, None, None, None, problem, output))
         return found

@@ -108,7 +108,9 @@ def _around(text: str, at: int) -> str:
 
 
 def saved(text: str, name: str) -> Saved | None:
-    mentions = (each for each in MENTION.finditer(text) if "schema" in text[max(0, each.start() - 40) : each.start()])
+    mentions = (
+        match for match in MENTION.finditer(text) if "schema" in text[max(0, match.start() - 40) : match.start()]
+    )
     mention = next(mentions, None)
     if mention is None:
         return None
@@ -129,7 +131,7 @@ def saved(text: str, name: str) -> Saved | None:
     if not summary.machines:
         raise InputError(f"{name} is a summary without its machines' facts: ask for it as JSON or HTML")
     machines = [
-        MachineFacts(each.name, each.via, _with_source(each.report.facts), each.report.redacted)
-        for each in summary.machines
+        MachineFacts(member.name, member.via, _with_source(member.report.facts), member.report.redacted)
+        for member in summary.machines
     ]
     return Saved(machines, summary.unreached, "", many=True)

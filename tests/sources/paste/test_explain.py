@@ -12,9 +12,10 @@ from envdoctor.knowledge import patterns, rulebook, symptoms
 from envdoctor.knowledge.conditions import why_not_a_fact
 from envdoctor.sources import files
 from tests.machines import cards, gpu, report, words
-from tests.sources.paste.samples import NO_IMAGE, PASTES, SMI, causes, collect_env, explained
+from tests.sources.paste.rows import PASTES
+from tests.sources.paste.samples import NO_IMAGE, SMI, causes, collect_env, explained
 
-pastes = pytest.mark.parametrize(("cause", "text", "said", "near_miss"), PASTES, ids=[row[0] for row in PASTES])
+pastes = pytest.mark.parametrize(("cause", "text", "said", "near_miss"), PASTES, ids=[row.rule for row in PASTES])
 BROKEN = collect_env(gpu="NVIDIA GeForce GTX 1080 Ti")
 
 
@@ -180,5 +181,5 @@ def test_the_errors_table_names_real_facts_and_rules():
     known, rules = symptoms.load(), rulebook.builtin().rules
     assert not any(why_not_a_fact(path) for error in known.error for path in error.facts)
     assert {name for symptom in known.symptom for name in symptom.candidates} <= set(rules)
-    for pattern in (pattern for each in (*known.error, *known.symptom) for pattern in each.signatures):
+    for pattern in (signature.pattern for entry in (*known.error, *known.symptom) for signature in entry.signatures):
         assert not re.search(pattern, ""), pattern

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from envdoctor import pipeline
 from envdoctor.diagnosis import engine
+from envdoctor.diagnosis.observation import observe
 from envdoctor.knowledge import rulebook
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts, Location, Machine, Observation
@@ -140,9 +141,9 @@ def test_inference_may_keep_its_results_while_they_are_few(mib, severity):
 
 
 def test_the_faults_reach_every_case():
-    rules = [rule for rule in BOOK.rules.values() if BOOK.families[rule.id] == "training"]
+    rules = [rule for rule in BOOK.rules.values() if BOOK.families[rule.id].name == "training"]
     patients = [Patient(each) for each in (*(row[3] for row in FAULTS), collecting(100))]
-    seen = {id(each.case) for patient in patients for rule in rules for each in engine.observe(rule, patient)}
+    seen = {id(each.case) for patient in patients for rule in rules for each in observe(rule, patient)}
     assert [(rule.id, case.name) for rule in rules for case in rule.case if id(case) not in seen] == []
 
 

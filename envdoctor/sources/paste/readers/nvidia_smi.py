@@ -36,7 +36,9 @@ def _csv(sheet: Sheet) -> None:
         return
     cells = (line.split(", ") for line in header[2].splitlines())
     gpus = []
-    for index, row in enumerate(dict(zip(columns, each, strict=True)) for each in cells if len(each) == len(columns)):
+    for index, row in enumerate(
+        dict(zip(columns, values, strict=True)) for values in cells if len(values) == len(columns)
+    ):
         if version := re.match(DRIVER, row.get("driver_version", "")):
             sheet.add(header, "driver.version", version[0])
         if gpu := gpu_names.describe(row.get("name") or row.get("gpu_name") or ""):

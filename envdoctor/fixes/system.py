@@ -1,0 +1,107 @@
+"""The fixes that change the machine or the shell rather than packages: drivers, variables and stray files."""
+
+import re
+from collections.abc import Iterator
+
+from envdoctor.base.versions import numbers
+from envdoctor.fixes import drivers
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.torch import builds
+from envdoctor.fixes.values import Values, distinct
+from envdoctor.knowledge import tables
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import label
+from envdoctor.model.facts import Gpu
+from envdoctor.model.findings import Fix
+
+
+def install_driver(patient: Patient, _: Values) -> Iterator[Fix]:
+    commands = Commands(patient)
+    least = builds.driver_for(patient, patient.facts.torch.cuda, patient.capabilities)
+    # The GPU may need a later driver than the build does: the first whose CUDA can compile for it.
+    for gpu in patient.capabilities:
+        first = next((row for row in tables.cudas().values() if str(gpu) in row.sm_list.split()), None)
+        if first and least and numbers(first.driver_branch) > numbers(least):
+            least = first.driver_branch
+    yield commands.fix(f"Install {drivers.install(commands, least)}")
+
+
+def container_toolkit(patient: Patient, values: Values) -> Iterator[Fix]:
+    commands = Commands(patient)
+    # This error is printed by an image as it starts. The others are Docker's own.
+    from_the_image = any("was not detected" in error for error in distinct(values, "error"))
+    drivers.install_container_toolkit(commands, on_host=not from_the_image)
+    yield commands.fix("On the host, give Docker the NVIDIA Container Toolkit, and then run with `--gpus all`")
+
+
+def _is_sound(gpu: Gpu, patient: Patient) -> bool:
+    damaged = gpu.ecc_uncorrected or gpu.remap_failed or gpu.remap_pending or patient.error_on(gpu)
+    return not (damaged or patient.busy(gpu) or gpu.mig_instances or patient.fit(gpu) in ("none", "ptx"))
+
+
+def _gpus_to_use(patient: Patient) -> list[Gpu]:
+    # In a job, the variable holds what the scheduler gave: the other GPUs are someone else's.
+    allowed = patient.visible if "SLURM_JOB_ID" in patient.facts.environment else patient.by_bus
+    sound = [gpu for gpu in allowed if _is_sound(gpu, patient)]
+    if sound and patient.examined and patient.busy(patient.examined[0]):
+        return [max(sound, key=lambda gpu: gpu.free_mib or 0)]
+    return [gpu for gpu in sound if patient.ordinal(gpu) is not None] or sound
+
+
+def another_gpu(patient: Patient, _: Values) -> Iterator[Fix]:
+    if patient.pasted or not patient.facts.gpus or patient.driver_runs(patient.facts.torch.cuda) is False:
+        return
+    good = _gpus_to_use(patient)
+    if not good:
+        return
+    usable = [gpu.index for gpu in patient.by_bus]
+    positions = [usable.index(gpu.index) for gpu in good]
+    commands = Commands(patient)
+    commands.export("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    commands.export("CUDA_VISIBLE_DEVICES", ",".join(map(str, positions)))
+    if patient.default:
+        commands.note("It is then cuda:0.")
+    if positions != [gpu.index for gpu in good]:
+        commands.note("The number is not nvidia-smi's, because CUDA does not count a GPU that it cannot use.")
+    yield commands.fix(f"Use {label(good[0])}" if len(good) == 1 else f"Use the {len(good)} GPUs that work")
+
+
+def _leads_to(variable: str, entry: str, path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    entry = re.sub("/+", "/", entry).rstrip("/")
+    if variable == "LD_PRELOAD":
+        return entry.rpartition("/")[2].partition(".so")[0] == name.partition(".so")[0]
+    return folder.startswith(entry + "/nvidia/") if variable == "PYTHONPATH" else folder == entry
+
+
+def drop_from_path(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Takes the entries that lead to a wrong library out of their variables, and keeps the rest."""
+    commands, strays, changed = Commands(patient), distinct(values, "stray"), []
+    for variable in ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH"):
+        entries = [entry for entry in re.split(":| (?=/)", patient.facts.environment.get(variable, "")) if entry]
+        kept = [entry for entry in entries if not any(_leads_to(variable, entry, path) for path in strays)]
+        if kept == entries:
+            continue
+        changed.append(variable)
+        if kept:
+            commands.export(variable, ":".join(kept))
+        else:
+            commands.unset(variable)
+    if changed:
+        commands.note("Make the same change where the variable is set, such as a shell profile or a Dockerfile.")
+        yield commands.fix(f"Take it out of {' and '.join(changed)}")
+
+
+def rename(patient: Patient, _: Values) -> Iterator[Fix]:
+    path = patient.facts.torch.shadowed_by or ""
+    name = patient.split(path)[1]
+    if not name.startswith("torch") or path.startswith("-"):
+        return
+    commands, renamed = Commands(patient), f"{path.removesuffix(name)}my_{name}"
+    if commands.shell == "cmd":
+        commands.run("ren", path, f"my_{name}")
+    elif commands.shell == "powershell":
+        commands.run("mv", path, renamed)
+    else:
+        commands.run("mv", "-i", path, renamed)
+    yield commands.fix(f"Rename {name}, and any import of it in your code")

@@ -1,0 +1,191 @@
+"""The fixes that install, replace or mend PyTorch and what comes with it."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from envdoctor.base.versions import local, numbers, public
+from envdoctor.fixes import drivers
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.torch import builds, replacement
+from envdoctor.fixes.values import Values, distinct
+from envdoctor.knowledge import tables
+from envdoctor.knowledge.tables import Build
+from envdoctor.machine import Patient
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.findings import Fix, Operation
+
+RANGE = re.compile(r"([<>=!~][\d.*,<>=!~]*)?")
+
+
+def name_of(build: Build) -> str:
+    kinds = {"cuda": f"CUDA {build.cuda}", "rocm": build.variant.replace("rocm", "ROCm "), "cpu": "the CPU"}
+    source = " from conda-forge" if build.conda else ""
+    return f"PyTorch {build.torch} for {kinds.get(build.backend, build.variant)}{source}"
+
+
+def _title(patient: Patient, build: Build, afresh: bool) -> str:
+    present, wanted, name = numbers(patient.facts.torch.version)[:3], numbers(build.torch), name_of(build)
+    if patient.facts.options.torch:
+        return f"Install {name}"
+    if afresh and (not patient.build or builds.suits(patient, patient.build)):
+        return f"Reinstall {name}"
+    if not present:
+        return f"Install {name}"
+    if present == wanted:
+        return f"Switch to {name}, another build of the same release"
+    return f"{'Downgrade' if wanted < present else 'Upgrade'} to {name}, the nearest that works"
+
+
+def install(patient: Patient, choice: builds.Choice, afresh: bool = False) -> Fix:
+    """Returns the fix that installs a build. With `afresh`, even the files of the same version are replaced."""
+    commands, build = Commands(patient), choice.build
+    replacement.install_build(commands, build, afresh)
+    if choice.driver:  # after the packages, since it ends in a reboot
+        return commands.fix(f"Install {name_of(build)}, and {drivers.install(commands, choice.driver)}", build)
+    return commands.fix(_title(patient, build, afresh), build)
+
+
+def _has_code_for_every_gpu(patient: Patient) -> bool:
+    if patient.facts.torch.backend != "cuda" or patient.lacks_kernels:
+        return False
+    return all(patient.fit(gpu) in ("sass", None) for gpu in patient.examined)
+
+
+def _build_for(patient: Patient, values: Values) -> builds.Choice | None:
+    """Chooses a build, unless it would do nothing for the GPUs at fault: often no one build serves them all."""
+    choice = builds.for_machine(patient)
+    at_fault = [int(name.removeprefix("sm_")) for name in distinct(values, "sm")]
+    if choice and at_fault and not any(builds.covers(choice.build, [gpu]) for gpu in at_fault):
+        return None
+    return choice
+
+
+def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields another build where the present driver allows one, and a newer driver where that alone would do."""
+    cuda, fits = patient.facts.torch.cuda, _has_code_for_every_gpu(patient)
+    choice = _build_for(patient, values)
+    least = builds.driver_for(patient, cuda, patient.capabilities)
+    driver_would_do = fits and patient.driver_runs(cuda) is False and (least or not tables.cuda(cuda))
+    if choice and patient.facts.options.torch and choice.build != patient.build:
+        driver_would_do = False  # the user has asked for another build
+    if choice and not (choice.driver and driver_would_do):
+        yield install(patient, choice)
+    if driver_would_do:
+        commands = Commands(patient)
+        title = f"Keep this build, and install {drivers.install(commands, least)}"
+        yield commands.fix(title if least else f"{title} for CUDA {cuda}")
+
+
+def sync_project(patient: Patient, _: Values) -> Iterator[Fix]:
+    commands = Commands(patient)
+    project = commands.tools.project
+    if project and project.locked_torch and not patient.facts.options.torch:
+        commands.operate(Operation("pip", "sync", []))
+        commands.note("If it is in an optional group of the project, ask for that group too.")
+        yield commands.fix(f"Install the project's packages, which include PyTorch {project.locked_torch}")
+
+
+def first_install(patient: Patient, _: Values) -> Iterator[Fix]:
+    if choice := builds.for_machine(patient):
+        fix = install(patient, choice)
+        elsewhere = (
+            "No GPU is visible here. If this environment will run on a machine that has one, run envdoctor there."
+        )
+        yield replace(fix, note=f"{fix.note or ''} {elsewhere}".strip()) if choice.build.backend == "cpu" else fix
+
+
+def _recorded_build(patient: Patient, recorded: str | None) -> Build | None:
+    """Returns the build that the installer last recorded, whatever has become of its files."""
+    if not recorded or public(recorded) == public(patient.facts.torch.version or "") or patient.installer == "conda":
+        return patient.build
+    for build in tables.builds_of(public(recorded)):
+        same_variant = build.variant == local(recorded) if local(recorded) else build.pypi_default == "yes"
+        if build.platform == patient.platform and same_variant:
+            return build
+    return None
+
+
+def _reinstall_with_conda(patient: Patient, version: str) -> Fix:
+    commands, conda = Commands(patient), patient.facts.python.conda
+    packages = [f"pytorch={version}"]
+    if conda and conda.forge and numbers(version) >= (2, 1, 2):  # it keeps the libraries in a package of their own
+        packages.append("libtorch")
+    commands.conda("install", "--force-reinstall", *commands.channel, *packages)
+    return commands.fix(f"Reinstall PyTorch {version}")
+
+
+def reinstall_torch(patient: Patient, _: Values) -> Iterator[Fix]:
+    recorded = max((record.version for record in patient.torch_packages), key=numbers, default=None)
+    build = _recorded_build(patient, recorded)
+    # Gigabytes are not fetched twice: where this build would not do, the one that will is installed at once.
+    unsuited = patient.facts.options.torch or (build and not builds.suits(patient, build))
+    if unsuited and (choice := builds.for_machine(patient)) and not choice.driver:
+        yield install(patient, choice, afresh=True)
+    elif build and build.published != "unconfirmed":
+        yield install(patient, builds.Choice(build), afresh=True)
+    elif patient.installer == "conda" and recorded and re.fullmatch(r"[\d.]+", recorded):
+        yield _reinstall_with_conda(patient, recorded)
+
+
+def reinstall_wheels(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields a fix for only the nvidia-* wheels at fault, in the versions that this torch asks for."""
+    required = patient.facts.torch.requires
+    wheels = []
+    for name in distinct(values, "wheel"):
+        if replacement.WHEEL.fullmatch(name) and name in required and RANGE.fullmatch(required[name]):
+            wheels.append(name)
+    if not wheels:
+        return
+    commands = Commands(patient)
+    if intruders := list(filter(replacement.WHEEL.fullmatch, distinct(values, "intruder"))):
+        commands.pip("uninstall", *intruders)
+    commands.pip("install", "--force-reinstall", "--no-deps", *(name + required[name] for name in wheels))
+    yield commands.fix(f"Install the {', '.join(wheels) if len(wheels) < 3 else 'wheels'} that this build asks for")
+
+
+def _versions(release: tables.Release, companions: list[str]) -> str:
+    return " and ".join(f"{name} {release.companion(name)}" for name in companions)
+
+
+def _companions_from_the_index(commands: Commands, build: Build, names: list[str]) -> Fix:
+    source = replacement.sourced(commands.patient, build)
+    wanted = [replacement.requirement(source, name) for name in names]
+    commands.pip("install", "--force-reinstall", "--no-deps", *wanted, *replacement.index_options(source))
+    return commands.fix(f"Install {_versions(build.release, names)}, built for this PyTorch")
+
+
+def _companions_from_conda(commands: Commands, names: list[str]) -> Fix:
+    patient = commands.patient
+    if wheels := [name for name in names if (package := patient.package(name)) and package.installer != "conda"]:
+        commands.pip("uninstall", *wheels)
+    version = ".".join(map(str, numbers(patient.facts.torch.version)[:3]))
+    commands.conda("install", *commands.channel, f"pytorch={version}", *names)
+    return commands.fix(f"Let conda install the {' and '.join(names)} built for this PyTorch")
+
+
+def _companions_at_fault(patient: Patient, values: Values) -> list[str]:
+    paste = patient.facts.paste
+    named = distinct(values, "companion") or [(paste and paste.failing_package) or ""]
+    return [name for name in COMPANIONS if name in named] or builds.companions(patient)
+
+
+def matching_companions(patient: Patient, values: Values) -> Iterator[Fix]:
+    build, release, commands = patient.build, patient.release, Commands(patient)
+    names = _companions_at_fault(patient, values)
+    if not names:
+        return
+
+    def has_them(candidate: Build) -> bool:
+        return all(builds.carried(patient, candidate, name) for name in names)
+
+    if build and build.published != "unconfirmed" and has_them(build):
+        yield _companions_from_the_index(commands, build, names)
+    elif patient.installer == "conda" and (commands.channel or commands.tools.project):
+        yield _companions_from_conda(commands, names)
+    elif build:
+        if (choice := builds.for_machine(patient)) and has_them(choice.build):
+            yield install(patient, choice)
+    elif release and all(map(release.companion, names)):
+        yield commands.fix(f"Install {_versions(release, names)}, from the same index or channel as this PyTorch")

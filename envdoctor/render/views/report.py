@@ -1,0 +1,71 @@
+"""The report on one machine or program, with the answer on the first screen."""
+
+from envdoctor.model.facts import Facts
+from envdoctor.model.findings import NextStep
+from envdoctor.model.report import Report
+from envdoctor.render.document import Attachment, Audience, Block, Code, Document, Prose, Rows, Section
+from envdoctor.render.views import benchmark, findings, footer, machine, run, scan
+
+# These infos are the answer: why there is no verdict, and that the environment is sound.
+ANSWERS = ("probe-failed", "not-environment")
+IN_A_CELL = "In a cell, put ! before a command. After a change of packages, restart the kernel."
+
+
+def overview(facts: Facts) -> list[machine.Row]:
+    """Returns the rows that say what was looked at."""
+    if facts.scan:
+        return scan.overview(facts.scan)
+    if facts.run:
+        return run.overview(facts, facts.run)
+    return machine.overview(facts)
+
+
+def _next_step(step: NextStep, audience: Audience) -> Section:
+    question = "Could you post the output of this?" if audience.ticket else "The output of this would settle it:"
+    candidates = f"{step.title}. Candidates: {', '.join(step.candidates)}."
+    return Section([Prose(candidates), Prose(question), Code([step.command])])
+
+
+def blocks(report: Report, audience: Audience) -> list[Block]:
+    """Returns all that stands between the headline and the footer."""
+    facts = report.facts
+    result: list[Block] = []
+    rows = overview(facts)
+    if audience.ticket:
+        rows += machine.system(facts)
+    if rows:
+        result.append(Section([Rows(rows)]))
+    if report.next_step:
+        result.append(_next_step(report.next_step, audience))
+
+    brief = []
+    for group in findings.grouped(report.findings):
+        if group[0].severity != "info" or group[0].id in ANSWERS or audience.ticket or audience.verbose:
+            result.append(findings.in_full(group, facts.options.shell))
+        else:
+            brief.append(findings.in_brief(group))
+    for measured in report.benchmarks:
+        result += benchmark.sections(measured)
+    if facts.run:
+        result += run.sections(facts.run)
+    if brief:
+        result.append(Section(brief))
+    if audience.verbose and not audience.ticket and (details := machine.details(facts)):
+        result.append(Section([Rows(details)]))
+    return result
+
+
+def document(report: Report, audience: Audience) -> Document:
+    """Returns the whole report. The Markdown about a paste is a reply to post, so it does not repeat the facts."""
+    if report.facts.scan and not audience.ticket:
+        return scan.listing(report, report.facts.scan, audience)
+    attachment = Attachment(report.ticket(), report.redacted, in_markdown=report.facts.source != "paste")
+    last_line = footer.with_hint(footer.of_report(report), audience)
+    return Document(report.headline, report.verdict, blocks(report, audience), [last_line], attachment)
+
+
+def for_notebook(report: Report) -> Document:
+    whole = document(report, Audience(ticket=True))
+    if any(fix.operations for finding in report.findings for fix in finding.fixes):
+        return whole._replace(footer=[IN_A_CELL, *whole.footer])
+    return whole

@@ -1,0 +1,43 @@
+"""Every signature has an example beside it. Pasted by itself, that must raise its rule and no other."""
+
+import pytest
+
+from envdoctor.knowledge import patterns, rulebook, symptoms
+from envdoctor.knowledge.conditions import lookup
+from envdoctor.knowledge.rules import Signature
+from tests.machines import failed, report
+from tests.sources.paste.samples import causes, explained
+
+RULES = rulebook.builtin().rules.values()
+IN_RULES = [(rule, case, signature) for rule in RULES for case in rule.case for signature in case.signatures]
+IN_ERRORS = [(error, signature) for error in symptoms.load().error for signature in error.signatures]
+IN_SYMPTOMS = [(symptom, signature) for symptom in symptoms.load().symptom for signature in symptom.signatures]
+
+
+def named(value):
+    return value.pattern[:40] if isinstance(value, Signature) else getattr(value, "id", "")
+
+
+@pytest.mark.parametrize(("rule", "case", "signature"), IN_RULES, ids=named)
+def test_an_example_raises_its_rule_and_no_other(rule, case, signature):
+    assert patterns.search(signature.pattern, signature.example)
+    if any(condition.fact.startswith("stages.") for condition in case.when):  # only a probe has stages
+        result = report(failed("import", signature.example))
+    else:
+        result = explained(signature.example)
+    assert causes(result) == [rule.id]
+    assert result.findings[0].fixes
+
+
+@pytest.mark.parametrize(("error", "signature"), IN_ERRORS, ids=named)
+def test_an_example_states_its_facts(error, signature):
+    assert patterns.search(signature.pattern, signature.example)
+    facts = explained(signature.example).facts
+    assert {path: lookup(facts, path) for path in error.facts} == {path: [value] for path, value in error.facts.items()}
+
+
+@pytest.mark.parametrize(("symptom", "signature"), IN_SYMPTOMS, ids=named)
+def test_an_example_of_a_symptom_raises_no_rule_and_asks_its_question(symptom, signature):
+    assert patterns.search(signature.pattern, signature.example)
+    result = explained(signature.example)
+    assert (causes(result), result.next_step.title) == ([], symptom.title)
