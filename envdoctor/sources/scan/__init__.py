@@ -10,7 +10,6 @@ from pathlib import Path
 from envdoctor.model.facts import Observation
 from envdoctor.model.facts.scan import Scan, Skipped
 from envdoctor.sources.scan import analysis, files, notebooks
-from envdoctor.sources.scan.edits.patches import shown
 from envdoctor.sources.scan.source import Source, Unreadable, decode
 from envdoctor.sources.scan.suppression import Suppressions
 
@@ -46,7 +45,7 @@ def _examine(path: str, always_parse: bool) -> Reading:
         if suppressions and suppressions.silences(each.rule, each.at.statement):
             reading.suppressed += 1
         else:
-            location, change = source.location(each.at.node), shown(source, each.patches)
+            location, change = source.location(each.at.node), each.change()
             reading.observations.append(Observation(each.rule, each.case, location, each.described(), change))
     return reading
 

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 
-from envdoctor.sources.scan.syntax import BLOCKS, first_line, last_line
+from envdoctor.sources.scan.syntax import BLOCKS, Definition, first_line, last_line
 
 Words = tuple[str, ...]
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # A function counts as having the words of those that it names, up to this many calls away.
 FARTHEST = 2
 # Each name is looked for in the whole text, which a generated file could make slow.

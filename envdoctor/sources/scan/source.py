@@ -8,6 +8,7 @@ from importlib.util import decode_source
 from typing import NamedTuple
 
 from envdoctor.model.facts import Location
+from envdoctor.redact import secrets
 
 LONGEST_QUOTE = 200
 LONGEST_PHRASE = 60
@@ -40,6 +41,9 @@ def decode(data: bytes) -> str:
 
 
 def shortened(code: str, longest: int) -> str:
+    """Cuts code to a length. Secrets go first, since redaction would no longer know a part of one."""
+    if len(code) > longest:
+        code = secrets.remove(code)
     if len(code) <= longest:
         return code
     return code[: longest - 3] + "..."

@@ -7,6 +7,7 @@ from typing import TypeVar
 # The fields of a node that hold statements, or clauses that hold statements.
 BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Node = TypeVar("Node", bound=ast.AST)
 
 
@@ -71,3 +72,30 @@ def is_main_guard(statement: ast.AST) -> bool:
         return False
     operands = (statement.test.left, *statement.test.comparators)
     return any(isinstance(operand, ast.Name) and operand.id == "__name__" for operand in operands)
+
+
+def imported_names(root: ast.AST) -> set[str]:
+    return {alias.asname or alias.name.partition(".")[0] for alias in nodes_in(root, ast.alias)}
+
+
+def dotted(node: ast.AST) -> str | None:
+    """Gives a name, or a chain of attributes such as `self.model.fc`, as text. Anything else gives None."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute) and (holder := dotted(node.value)):
+        return f"{holder}.{node.attr}"
+    return None
+
+
+def dotted_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    """Gives the whole dotted names in a piece of code. Of `self.model.to(x)` they are `self.model` and `x`."""
+    if dotted(root):
+        yield root
+        return
+    for child in ast.iter_child_nodes(root):
+        is_method = isinstance(root, ast.Call) and child is root.func
+        yield from dotted_nodes(child.value if is_method and isinstance(child, ast.Attribute) else child)
+
+
+def dotted_names(root: ast.AST) -> set[str]:
+    return set(filter(None, map(dotted, dotted_nodes(root))))

@@ -241,7 +241,7 @@ def test_a_notebook_is_one_program_with_magics():
     assert [part.reason for part in read.skipped] == ["cell 6, line 1: invalid syntax"]
     assert (late.location.cell, late.location.line, late.location.text) == (5, 1, cells[3])
     assert late.values == {"start": "cell 4, line 5"}
-    assert late.change == [cells[3], "%time x = torch.ones(4, 4).cuda()", f"# {cells[3]}"]
+    assert late.change == ["# Remove cell 5, line 1, and add before cell 4, line 5:", cells[3]]
     assert (timing.rule, timing.location.cell, timing.location.line) == ("unsynced-timing", 8, 4)
 
 

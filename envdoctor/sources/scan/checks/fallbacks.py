@@ -59,5 +59,5 @@ def unguarded_cuda(trace: Trace) -> Iterator[Mistake]:
     for call in trace.own(Cuda):
         if call.required and call.at.by_default and not call.chosen and not call.at.caught:
             values = {"call": call.at.source.quote(call.at.node)}
-            patches = edits.guarded(trace, call.at.source, call.at)
+            patches = edits.guarded(trace, call.at, fallback)
             yield Mistake(RULE, "fallback", call.at.frame, values, {"fallback": fallback.frame}, patches)

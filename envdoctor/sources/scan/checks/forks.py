@@ -36,5 +36,5 @@ def fork_after_cuda(trace: Trace) -> Iterator[Mistake]:
         if use and start:
             case = "in-workers" if child.loader else "in-code"
             places = {"start": start.at.frame, "use": use.frame}
-            patches = edits.without_fork(trace, child.origin.source, child)
+            patches = edits.without_fork(trace, child)
             yield Mistake("fork-after-cuda", case, child.origin.frame, places=places, patches=patches)

@@ -1,9 +1,11 @@
 """What a check hands back."""
 
+import ast
 from dataclasses import dataclass, field
 
-from envdoctor.sources.scan.edits.patches import Patch
+from envdoctor.sources.scan.edits.patches import Patch, shown
 from envdoctor.sources.scan.model.events import Frame
+from envdoctor.sources.scan.syntax import first_line
 
 
 @dataclass
@@ -20,6 +22,17 @@ class Mistake:
     values: dict[str, str] = field(default_factory=dict)
     places: dict[str, Frame] = field(default_factory=dict)
     patches: list[Patch] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # A fix names only the finding's own file. A lambda has no statements of its own to change.
+        function = self.at.scope.function
+        in_lambda = function is not None and isinstance(function.node, ast.Lambda)
+        if in_lambda or any(patch.source is not self.at.source for patch in self.patches):
+            self.patches = []
+
+    def change(self) -> list[str]:
+        """Gives the lines of the edit as they are shown."""
+        return shown(self.patches, first_line(self.at.node))
 
     def described(self) -> dict[str, str | int | float]:
         """Gives all that fills in the rule's text."""

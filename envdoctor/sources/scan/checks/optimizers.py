@@ -117,7 +117,7 @@ def optimizer_before_move(trace: Trace) -> Iterator[Mistake]:
         if late is None or late.move.at.tick < trace.begins or late.is_harmless():
             continue
         values = {"optimizer": made.subject.algorithm}
-        patches = edits.move_first(trace, made.at.source, made, late.move)
+        patches = edits.move_first(trace, made.at, late.move)
         yield Mistake(
             "optimizer-before-move", late.case(), made.at.frame, values, {"move": late.move.at.frame}, patches
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.edits import output as edits
-from envdoctor.sources.scan.edits.patches import comment_out
 from envdoctor.sources.scan.library.tracking import BEAT_INTERVAL, CAPTURE_MODE
 from envdoctor.sources.scan.model.events import Backward, Foreign, Made, Output, Setting, Site, Trace, Use
 from envdoctor.sources.scan.model.values import Loop, constant
@@ -55,6 +54,6 @@ def captured_output(trace: Trace) -> Iterator[Mistake]:
         if output_filter.value and at.tick >= trace.begins:
             may_print = steady or run is None or trace.after(Foreign, run.at)
             case = "filter" if may_print else "filter-quiet"
-            yield Mistake(RULE, case, at.frame, patches=comment_out(at.source, at.statement))
+            yield Mistake(RULE, case, at.frame, patches=edits.without_filter(at))
     elif steady and steady.tick >= trace.begins and (mode or "observers" in uses):
-        yield Mistake(RULE, "unfiltered", steady.frame, patches=edits.capture_off(steady.source, experiments[-1], mode))
+        yield Mistake(RULE, "unfiltered", steady.frame, patches=edits.capture_off(experiments[-1].at, mode))

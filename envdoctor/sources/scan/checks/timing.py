@@ -89,8 +89,8 @@ def unsynced_timing(trace: Trace) -> Iterator[Mistake]:
             continue
         if last < len(events) and _times_launches_on_purpose(trace, elapsed, events[last]):
             continue
-        patches = edits.wait_before(trace, end.source, end, work.device)
+        patches = edits.wait_before(trace, end, work)
         if _is_busy(events[:first]) and start.node is not end.node:
-            patches = together(edits.wait_before(trace, end.source, start, work.device), patches) or patches
+            patches = together(edits.wait_before(trace, start, work), patches) or patches
         case = "long" if _is_long(trace, elapsed, work) else "no-wait"
         yield Mistake("unsynced-timing", case, end.frame, places={"start": start.frame}, patches=patches)

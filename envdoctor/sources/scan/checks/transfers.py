@@ -119,8 +119,8 @@ def _mistake(move: Move, case: str, places: dict[str, Frame], patches: list[Patc
 
 
 def _in_loop(trace: Trace, move: Move, loop: Loop, case: str = "in-loop") -> Mistake:
-    place_of_loop = edits.beside(loop, move)._replace(node=loop.node)
-    return _mistake(move, case, {"loop": place_of_loop}, edits.before_loop(trace, move.at.source, move, loop))
+    place_of_loop = Frame(loop.node, move.at.statement, loop.scope)
+    return _mistake(move, case, {"loop": place_of_loop}, edits.before_loop(trace, move, loop))
 
 
 def _repetition(trace: Trace, activity: Activity, move: Move, earlier: Move | None) -> Mistake | None:
@@ -130,8 +130,8 @@ def _repetition(trace: Trace, activity: Activity, move: Move, earlier: Move | No
     if earlier and (loop := _common_loop(earlier, move, activity)):
         if earlier.at.frames == move.at.frames or (loop.unrolled and earlier.at.node is move.at.node):
             return _in_loop(trace, move, loop)
-        patches = edits.shared(move.at.source, earlier, move)
-        return _mistake(move, "twice", {"first": edits.beside(loop, earlier)}, patches)
+        patches = edits.shared(trace, earlier, move)
+        return _mistake(move, "twice", {"first": earlier.at.parting(move.at)[0]}, patches)
     return None
 
 

@@ -38,10 +38,10 @@ def _late_setting(trace: Trace, setting: Setting, settings: list[Setting]) -> Mi
         case = "late-check"
     if start is None:
         return None
-    mistake = Mistake("late-visible-devices", case, setting.at.frame, places={"start": start.at.frame})
-    if case != "again":
-        mistake.patches = edits.set_first(trace, setting.at.source, setting, start.at)
-    return mistake
+    patches = []
+    if case != "again" and len(settings) == 1:
+        patches = edits.set_first(trace, setting, start.at)
+    return Mistake("late-visible-devices", case, setting.at.frame, places={"start": start.at.frame}, patches=patches)
 
 
 def late_visible_devices(trace: Trace) -> Iterator[Mistake]:
@@ -68,7 +68,7 @@ def _stays_on(trace: Trace, setting: Setting) -> bool:
 
 
 def _switch_left_on(trace: Trace, setting: Setting) -> Mistake:
-    patches = edits.switch_off(trace, setting.at.source, setting)
+    patches = edits.switch_off(trace, setting)
     mistake = Mistake("launch-blocking", "in-code", setting.at.frame, {"variable": setting.variable}, patches=patches)
     if setting.variable == ANOMALY:
         mistake.case = "anomaly"

@@ -102,5 +102,5 @@ def wrong_device_sync(trace: Trace) -> Iterator[Mistake]:
         if case != "other-device" and _may_be_selected(trace, aim, devices[0]):
             continue
         values = {"call": aim.at.source.quote(aim.at.node), "waits": str(aim.device), "works": str(devices[0])}
-        patches = edits.aimed(trace, aim.at.source, aim, devices[0])
+        patches = edits.aimed(trace, aim, devices[0])
         yield Mistake("wrong-device-sync", case, aim.at.frame, values, patches=patches)

@@ -1,1 +1,4 @@
-"""The changes to a file that remove a mistake. There is a module for each module of checks."""
+"""The changes to a file that remove a mistake.
+
+Each function gives patches only where it has shown that they are safe, and otherwise none.
+"""

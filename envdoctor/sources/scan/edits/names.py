@@ -1,65 +1,78 @@
 """How an edit writes a value as code."""
 
-from envdoctor.sources.scan.model.events import Frame, Trace
-from envdoctor.sources.scan.model.values import Const, Device, Ref, Thing, Value, as_device, kind, place
-from envdoctor.sources.scan.source import Source
+from collections.abc import Callable, Hashable, Iterator
+
+from envdoctor.sources.scan.edits.blocks import is_set
+from envdoctor.sources.scan.model.events import Site, Trace
+from envdoctor.sources.scan.model.values import Device, Ref, Slots, Thing, Value, as_device, constant, kind, place
+
+# How many attributes a name may have, as in `self.options.device`.
+DEEPEST_ATTRIBUTE = 2
 
 
 class Names:
-    """The names and attributes that already have their value at a place in the program."""
+    """The names and attributes that hold their final value at a place in the program, and are certain to be set."""
 
-    def __init__(self, trace: Trace, frame: Frame, tick: int) -> None:
-        self.values: dict[str, Value] = {}
-        hidden: set[str] = set()
-        for scope in frame.scope.chain():
-            for name, value in scope.slots.items():
-                if isinstance(name, str) and name not in hidden and trace.ticks.get((id(scope.slots), name), 0) <= tick:
-                    self.values[name] = value
-            hidden.update(map(str, scope.slots))
-        for _ in range(2):
-            for name, holder in list(self.values.items()):
-                slots = holder.slots if isinstance(holder, Thing) else {}
-                for key, value in slots.items():
-                    if isinstance(key, str) and trace.ticks.get((id(slots), key), 0) <= tick:
-                        self.values.setdefault(f"{name}.{key}", value)
+    def __init__(self, trace: Trace, at: Site) -> None:
+        self._trace, self._at = trace, at
+        self._values: dict[str, Value] = {}
+        hidden: set[Hashable] = set()
+        for scope in at.frame.scope.chain():
+            for name, value in self._settled(scope.slots):
+                if name not in hidden:
+                    self._values[name] = value
+            hidden.update(scope.slots)
+        for _ in range(DEEPEST_ATTRIBUTE):
+            for name, holder in list(self._values.items()):
+                if isinstance(holder, Thing):
+                    for attribute, value in self._settled(holder.slots):
+                        self._values.setdefault(f"{name}.{attribute}", value)
 
-    def of(self, wanted: Value) -> str | None:
-        return next((name for name, value in self.values.items() if value is wanted), None)
+    def _settled(self, slots: Slots) -> Iterator[tuple[str, Value]]:
+        for name, value in slots.items():
+            if isinstance(name, str) and self._trace.ticks.get((id(slots), name), 0) <= self._at.tick:
+                yield name, value
+
+    def value(self, name: str) -> Value:
+        return self._values[name]
+
+    def find(self, is_wanted: Callable[[Value], bool]) -> str | None:
+        """Gives the first name whose value passes a test."""
+        for name, value in self._values.items():
+            if is_wanted(value) and is_set(self._at.source, self._at.statement, name):
+                return name
+        return None
 
     def library(self, wanted: str) -> str | None:
-        """How the file would write a function such as torch.cuda.synchronize."""
-        for name, value in self.values.items():
-            if isinstance(value, Ref) and f"{wanted}.".startswith(f"{value.name}."):
-                return name + wanted.removeprefix(value.name)
+        """Gives the way in which the file would write a function such as torch.cuda.synchronize."""
+        name = self.find(lambda value: isinstance(value, Ref) and f"{wanted}.".startswith(f"{value.name}."))
+        if name and isinstance(start := self._values[name], Ref):
+            return name + wanted.removeprefix(start.name)
         return None
 
     def device(self, wanted: Device) -> str | None:
-        """A variable that names the device, a torch.device for preference."""
-        found = [
-            (isinstance(value, Const), name)
-            for name, value in self.values.items()
-            if not (isinstance(value, Const) and isinstance(value.value, int)) and _is_device(value, wanted)
-        ]
-        return min(found, key=lambda each: each[0])[1] if found else None
+        """Gives a variable that names a GPU: a torch.device for preference, and else a string."""
+        spellings = [wanted, Device("cuda")] if wanted.index == 0 else [wanted]
+        as_object = self.find(lambda value: isinstance(value, Device) and value in spellings)
+        return as_object or self.find(lambda value: isinstance(constant(value), str) and as_device(value) in spellings)
 
-    def device_or_literal(self, wanted: Device) -> str | None:
+    def fixed_device(self, wanted: Device) -> str | None:
+        """Gives code for a GPU that no option can change: a variable, a tensor's device, or its number."""
+        if wanted.option:
+            return None
         if name := self.device(wanted):
             return name
-        tensors = (name for name, value in self.values.items() if kind(value) == "tensor" and place(value) == wanted)
-        if tensor := next(tensors, None):
+        if tensor := self.find(lambda value: kind(value) == "tensor" and place(value) == wanted):
             return f"{tensor}.device"
         if isinstance(wanted.index, Thing):
-            return self.of(wanted.index)
-        return None if wanted.option or not wanted.type else f'"{wanted}"'
+            return self.find(lambda value: value is wanted.index)
+        # A function may be called with other devices too.
+        return None if self._at.frame.scope.function else f'"{wanted}"'
 
-
-def _is_device(value: Value, wanted: Device) -> bool:
-    device = as_device(value)
-    if wanted.type is None:
-        return value is wanted.index
-    return device == wanted or (device == Device(wanted.type) and wanted.index == 0)
-
-
-def falls_back(source: Source) -> bool:
-    """Whether the file may run without a GPU, so that an edit must not need one."""
-    return "is_available" in source.text or "device_count" in source.text or "cpu" in source.text.replace(".cpu(", "")
+    def is_gpu(self, name: str) -> str | None:
+        """Gives the condition that a variable names a GPU."""
+        value = self._values[name]
+        if isinstance(value, Device) and not value.text:
+            return f'{name}.type == "cuda"'
+        constructor = self.library("torch.device")
+        return constructor and f'{constructor}({name}).type == "cuda"'

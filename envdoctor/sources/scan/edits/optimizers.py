@@ -1,50 +1,99 @@
-"""Edits that move a model before its optimizer is made."""
+"""The edit that moves a model before its optimizer is made.
+
+It only swaps the program's own statements, so it brings in no name, no device and no condition.
+"""
 
 import ast
-from itertools import takewhile
 
-from envdoctor.sources.scan.edits import patches as edits
-from envdoctor.sources.scan.edits.names import Names, falls_back
-from envdoctor.sources.scan.model.events import Backward, Frame, Made, Move, Trace
-from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.edits.blocks import position_beside, position_of
+from envdoctor.sources.scan.edits.order import calls_own_code, handed_on, may_jump, overlap, set_by
+from envdoctor.sources.scan.edits.patches import Patch, indentation, move_to, stands_alone
+from envdoctor.sources.scan.model.events import Backward, Child, Move, Setting, Site, Trace
+from envdoctor.sources.scan.model.values import Scope, Thing, family, kind
+from envdoctor.sources.scan.syntax import dotted, dotted_names, dotted_nodes, last_line, method_name, nodes_in, receiver
 
-NAMED = (ast.Name, ast.Attribute)
+MOVING = ("to", "cuda", "to_empty")
+# What a statement that only moves a model may call besides.
+CHOOSING = ("device", "is_available", "device_count", "values", "train", "eval")
+# The uses of a model that work the same on any device.
+NEUTRAL = ("parameters", "named_parameters", "load_state_dict", "train", "eval")
 
 
-def _earlier_move(trace: Trace, source: Source, made: Made, move: Move, frame: Frame) -> list[edits.Patch]:
-    """Moves the model before the statement. The later move can stay: it then does nothing."""
-    names = Names(trace, frame, made.at.tick)
-    subject = next(filter(None, map(names.of, (move.subject, *move.subject.parts))), None)
-    device = names.device(move.target)
-    if not device and move.target.type == "cuda" and isinstance(move.target.index, int) and not move.target.option:
-        device = '"cuda"' if move.target.index == 0 else f'"{move.target}"'
-        available = names.library("torch.cuda.is_available")
-        device = (available and f'{device} if {available}() else "cpu"') if falls_back(source) else device
-    always = all(guard in made.at.guards or guard.likelihood == "default" for guard in move.at.guards)
-    runs_on_cpu = any(made.at.tick < each.at.tick < move.at.tick for each in trace.all(Backward))
-    if not subject or not device or move.replaces or not always or runs_on_cpu:
+def _chain_start(node: ast.expr) -> ast.expr:
+    """Gives `model` for `model.train().to(device)`."""
+    while inner := receiver(node):
+        node = inner
+    return node
+
+
+def _only_moves(statement: ast.stmt) -> bool:
+    """Tells whether a statement does nothing but move models, perhaps under a condition or in a loop."""
+    if any(method_name(call) not in (*MOVING, *CHOOSING) for call in nodes_in(statement, ast.Call)):
+        return False
+    if isinstance(statement, ast.If | ast.For):
+        return all(map(_only_moves, statement.body + statement.orelse))
+    if isinstance(statement, ast.Assign):
+        targets = [ast.unparse(target) for target in statement.targets]
+        return targets == [ast.unparse(_chain_start(statement.value))]
+    return isinstance(statement, ast.Expr)
+
+
+def _depends_on_device(statement: ast.stmt, scope: Scope, moved: set[Thing]) -> bool:
+    """Tells whether a statement uses what is moved, or what holds it, in a way that may need it where it was."""
+    neutral = [receiver(call) for call in nodes_in(statement, ast.Call) if method_name(call) in NEUTRAL]
+    for node in dotted_nodes(statement):
+        name = dotted(node) or ""
+        value = scope.find(name)
+        if value is None and "." in name:  # a method or an attribute that is not known
+            value = scope.find(name.rpartition(".")[0])
+        if node in neutral or not isinstance(value, Thing) or value.kind == "optimizer":
+            continue
+        if not moved.isdisjoint(family(value)):
+            return True
+    return False
+
+
+def _can_pass(trace: Trace, made: Site, move: Move, between: list[ast.stmt], scope: Scope) -> bool:
+    """Tells whether the statements between the two neither choose a GPU nor care where the model is."""
+    if may_jump(between) or calls_own_code(between, scope):
+        return False
+    if any(trace.between(kind_of_event, made, move.at) for kind_of_event in (Backward, Setting, Child)):
+        return False
+    if any("set_de" in name for statement in between for name in map(ast.unparse, nodes_in(statement, ast.Call))):
+        return False  # set_device() and set_default_device()
+    moved = set(family(move.subject))
+    return not any(_depends_on_device(statement, scope, moved) for statement in between)
+
+
+def _swapped(scope: Scope, optimizer: ast.stmt, between: list[ast.stmt], mover: ast.stmt) -> list[Patch]:
+    """Puts the move before the optimizer, or else the optimizer after the move, if every name is then still set."""
+    source = scope.source
+    # What the statements between do with the model has been found harmless. What they do with an option has not.
+    changed = set_by(between) | {name for name in handed_on(between, scope) if kind(scope.find(name)) != "module"}
+    made = set_by([optimizer])
+    if indentation(source, optimizer) is not None and not overlap(dotted_names(mover), changed | made):
+        return move_to(source, mover, optimizer.lineno)
+    needed_early = any(overlap(made, dotted_names(statement)) for statement in (*between, mover))
+    if needed_early or overlap(dotted_names(optimizer), changed) or not stands_alone(source, mover):
         return []
-    return edits.insert_before(source, frame.statement, [f"{subject}.to({device})"])
+    return move_to(source, optimizer, last_line(mover) + 1)
 
 
-def _later_optimizer(source: Source, made: Frame, move: Move) -> list[edits.Patch]:
-    """Puts the statement after the one in its block that moves the model, unless something between needs it."""
-    moving = next((each.statement for each in move.at.frames if each.scope is made.scope), None)
-    block = edits.block_of(source, made.statement)
-    last = moving.lineno if moving else 0
-    passed = list(takewhile(lambda each: each.lineno <= last, block[block.index(made.statement) + 1 :]))
-    targets = {ast.unparse(each) for each in getattr(made.statement, "targets", [])}
-    if not moving or not passed or not targets or (passed[-1].end_lineno or 0) < moving.lineno:
+def move_first(trace: Trace, made: Site, move: Move) -> list[Patch]:
+    """Changes the order of the two statements, if they are in one block and nothing between them minds."""
+    making, moving = made.parting(move.at)
+    source, scope = making.source, making.scope
+    position = position_of(source, making.statement)
+    # A copied tensor would be no leaf to optimize.
+    if position is None or moving is not move.at.frame or moving.scope is not scope or move.subject.kind == "parameter":
         return []
-    needed = any(ast.unparse(node) in targets for each in passed for node in ast.walk(each) if isinstance(node, NAMED))
-    return [] if needed or isinstance(passed[-1], ast.Return) else edits.move_after(source, made.statement, passed[-1])
-
-
-def move_first(trace: Trace, source: Source, made: Made, move: Move) -> list[edits.Patch]:
-    """The shortest edit, in the innermost function that allows one. A copied tensor would be no leaf to optimize."""
-    for frame in reversed(made.at.frames) if move.subject.kind != "parameter" else ():
-        later = _later_optimizer(source, frame, move)
-        patches = later if len(later) == 1 else _earlier_move(trace, source, made, move, frame) or later
-        if patches:
-            return patches
-    return []
+    number = position_beside(source, moving.statement, position.block)
+    if number is None or number <= position.number or not isinstance(making.statement, ast.Assign):
+        return []
+    optimizer, *between, mover = position.block[position.number : number + 1]
+    if not _only_moves(mover) or not _can_pass(trace, made, move, between, scope):
+        return []
+    # A move that replaces the parameters also outdates a list of them that was made earlier.
+    if (move.replaces or move.target.type == "xla") and "parameters(" not in source.code(optimizer):
+        return []
+    return _swapped(scope, optimizer, between, mover)

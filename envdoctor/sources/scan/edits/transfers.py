@@ -2,24 +2,30 @@
 
 import ast
 
-from envdoctor.sources.scan.edits import patches as edits
-from envdoctor.sources.scan.edits.names import Names
+from envdoctor.sources.scan.edits.blocks import position_beside, position_of
+from envdoctor.sources.scan.edits.order import overlap, set_by
+from envdoctor.sources.scan.edits.patches import Patch, insert_before, replace_both, replace_node, together
 from envdoctor.sources.scan.library.tensors import VIEWS
-from envdoctor.sources.scan.model.events import Backward, Frame, Move, Trace, Work, Write
-from envdoctor.sources.scan.model.values import Loop
+from envdoctor.sources.scan.model.events import Move, Trace, Write
+from envdoctor.sources.scan.model.values import Loop, things_among
 from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.syntax import dotted_names, loaded_names, method_name, receiver, stored_names
+
+# What is inside one of these may not run, or may need what it sets up.
+CONDITIONAL = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.With, ast.Match, ast.Lambda)
 
 
 def uploaded(call: ast.AST) -> ast.AST:
-    """The expression whose value is uploaded."""
-    if not isinstance(call, ast.Call):
-        return call
-    is_method = isinstance(call.func, ast.Attribute) and call.func.attr in ("to", "cuda", "type")
-    return call.func.value if is_method and isinstance(call.func, ast.Attribute) else next(iter(call.args), call)
+    """Gives the expression whose value a call uploads."""
+    if method_name(call) in ("to", "cuda", "type"):
+        return receiver(call) or call
+    if isinstance(call, ast.Call) and call.args:
+        return call.args[0]
+    return call
 
 
 def _label(node: ast.AST) -> str:
-    """The word that says best what an expression holds: "x" for `copy.copy(batch)["x"].float()`."""
+    """Gives the word that says best what an expression holds: "x" for `copy.copy(batch)["x"].float()`."""
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return name
@@ -29,8 +35,6 @@ def _label(node: ast.AST) -> str:
             return _label(inner)
         case ast.Subscript(value=inner) | ast.Call(args=[inner, *_]) | ast.Call(func=ast.Attribute(value=inner)):
             return _label(inner)
-        case ast.ListComp(generators=[first, *_]) | ast.DictComp(generators=[first, *_]):
-            return _label(first.iter)
     return "data"
 
 
@@ -41,70 +45,46 @@ def _new_name(source: Source, upload: ast.AST) -> str:
     return name
 
 
-def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, use)}
-
-
-def beside(loop: Loop, move: Move) -> Frame:
-    """The upload, or the call that leads to it, in the function that has the loop."""
-    return next((frame for frame in move.at.frames if frame.scope is loop.scope), move.at.frames[-1])
-
-
-def _only_uploads(trace: Trace, frame: Frame) -> bool:
-    others = (*trace.all(Work), *trace.all(Backward), *trace.all(Write))
-    return not any(frame in each.at.frames for each in others)
-
-
-def _argument(trace: Trace, source: Source, move: Move, frame: Frame) -> tuple[ast.AST, str] | None:
-    """A function that does more than upload is given the data already uploaded. Its own upload then does nothing."""
-    names = Names(trace, frame, move.at.tick)
-    arguments: list[ast.expr] = getattr(frame.node, "args", [])
-    given = next((each for each in arguments if names.values.get(ast.unparse(each)) is move.subject), None)
-    device = names.device(move.target)
-    if given and device and move.subject.kind in ("tensor", "batch"):
-        return given, f"{source.code(given)}.to({device})"
-    return None
-
-
-def _hoistable(trace: Trace, source: Source, move: Move, loop: Loop) -> tuple[ast.AST, str] | None:
-    """The expression in the loop that is to be worked out before it, and the code for that."""
-    frame = beside(loop, move)
-    if frame is not move.at.frames[-1] and not _only_uploads(trace, frame):
-        return _argument(trace, source, move, frame)
-    comprehensions = (each.node for each in move.at.loops if each.scope is loop.scope and each is not loop)
-    node = next((each for each in comprehensions if isinstance(each, ast.expr)), frame.node)
-    return None if isinstance(node, ast.GeneratorExp) else (node, source.code(node))
-
-
 def _is_conditional(node: ast.AST, within: ast.AST) -> bool:
-    conditions = (each for each in ast.walk(within) if isinstance(each, ast.If | ast.IfExp | ast.Try))
-    return any(each is node for condition in conditions for each in ast.walk(condition))
+    return any(isinstance(outer, CONDITIONAL) and node in ast.walk(outer) for outer in ast.walk(within))
 
 
-def before_loop(trace: Trace, source: Source, move: Move, loop: Loop) -> list[edits.Patch]:
-    """Not from under a condition, such as that there is a GPU, and not where it needs a variable of the loop."""
-    found = _hoistable(trace, source, move, loop)
-    if not found or not isinstance(loop.node, ast.stmt) or beside(loop, move).statement is loop.node:
-        return []
-    node, code = found
-    needed = _names(node, ast.Load) - _names(node, ast.Store)
-    if _is_conditional(node, loop.node) or needed & _names(loop.node, ast.Store):
-        return []
-    name = _new_name(source, node)
-    return edits.together(
-        edits.insert_before(source, loop.node, [f"{name} = {code}"]), edits.replace(source, node, name)
-    )
+def _can_be_kept(trace: Trace, move: Move) -> bool:
+    """Tells whether one copy can serve for all: it gathers no gradient, and no code that might change it gets it."""
+    if any(holder.kind == "parameter" for holder in move.subject.ancestry()):
+        return False
+    for write in trace.after(Write, move.at):
+        for subject in things_among(write.subjects):
+            if any(move.subject in holder.parts for holder in subject.ancestry()):
+                return False
+    return True
 
 
-def shared(source: Source, first: Move, second: Move) -> list[edits.Patch]:
-    """Keeps the first upload for the second, if whatever reaches that has passed the first."""
-    one, other = first.at.frames[-1], second.at.frames[-1]
-    indent = edits.indentation(source, one.statement)
-    if indent is None or one.scope is not other.scope or ast.dump(one.node) != ast.dump(other.node):
+def before_loop(trace: Trace, move: Move, loop: Loop) -> list[Patch]:
+    """Uploads before the loop, if the upload is in the loop's own function and needs nothing that the loop sets."""
+    source, upload = move.at.source, move.at.node
+    if move.at.frame.scope is not loop.scope or not isinstance(loop.node, ast.stmt) or move.at.statement is loop.node:
         return []
-    follows = other.statement.lineno <= (edits.block_of(source, one.statement)[-1].end_lineno or 0)
-    if not follows or _is_conditional(one.node, one.statement) or isinstance(first.at.loops[-1].node, ast.expr):
+    if _is_conditional(upload, loop.node) or overlap(dotted_names(upload), set_by([loop.node])):
         return []
-    name, line = _new_name(source, one.node), one.statement.lineno
-    added = [edits.Patch(line, line - 1, [f"{indent}{name} = {source.code(one.node)}"])]
-    return edits.together(added, edits.replace_all(source, [one.node, other.node], name))
+    if not _can_be_kept(trace, move):
+        return []
+    name = _new_name(source, upload)
+    first_upload = insert_before(source, loop.node, f"{name} = {source.code(upload)}".split("\n"))
+    return together(first_upload, replace_node(source, upload, name))
+
+
+def shared(trace: Trace, first: Move, second: Move) -> list[Patch]:
+    """Keeps the first upload for the second, if whatever reaches the second has passed the first."""
+    one, other, source = first.at.frame, second.at.frame, first.at.source
+    position = position_of(source, one.statement)
+    if position is None or one.scope is not other.scope or ast.dump(one.node) != ast.dump(other.node):
+        return []
+    if position_beside(source, other.statement, position.block) is None or hasattr(one.statement, "body"):
+        return []
+    in_comprehension = not loaded_names(one.node).isdisjoint(stored_names(getattr(one.statement, "value", one.node)))
+    if in_comprehension or _is_conditional(one.node, one.statement) or not _can_be_kept(trace, first):
+        return []
+    name = _new_name(source, one.node)
+    first_upload = insert_before(source, one.statement, f"{name} = {source.code(one.node)}".split("\n"))
+    return together(first_upload, replace_both(source, one.node, other.node, name))

@@ -1,58 +1,78 @@
-"""Edits that set a variable earlier, or not at all."""
+"""Edits that set an environment variable earlier, or not at all."""
 
 import ast
+import re
 
-from envdoctor.sources.scan.edits import patches as edits
-from envdoctor.sources.scan.edits.names import Names
-from envdoctor.sources.scan.model.events import Frame, Setting, Site, Trace
-from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.edits.blocks import position_beside, position_of
+from envdoctor.sources.scan.edits.order import calls_own_code, handed_on, overlap, set_by
+from envdoctor.sources.scan.edits.patches import Patch, indentation, move_to, remove, replace_span, with_argument
+from envdoctor.sources.scan.library.pytorch import ANOMALY
+from envdoctor.sources.scan.model.events import Aim, Move, Setting, Site, Trace, Work
+from envdoctor.sources.scan.source import Source, Span
+from envdoctor.sources.scan.syntax import dotted_names, nodes_in
 
 
-def _moved_up(trace: Trace, source: Source, setting: Setting, frame: Frame, start: Site) -> list[edits.Patch]:
-    """Moves a statement to the innermost place that comes before the start and has what it needs."""
-    statement = frame.statement
-    if not edits.stands_alone(source, statement) or hasattr(statement, "body"):
+def _uses_only_the_first_gpu(trace: Trace) -> bool:
+    """Tells whether a program survives a renumbering of the GPUs, which a setting that takes effect brings."""
+    devices = [move.target for move in trace.all(Move)]
+    devices += [work.device for work in trace.all(Work)]
+    devices += [aim.device for aim in trace.all(Aim)]
+    return all(device.type == "cpu" or (device.index == 0 and not device.option) for device in devices)
+
+
+def set_first(trace: Trace, setting: Setting, start: Site) -> list[Patch]:
+    """Puts the statement that sets CUDA_VISIBLE_DEVICES before the one in its block that starts CUDA."""
+    starting, own = start.parting(setting.at)
+    source, statement = own.source, own.statement
+    position = position_of(source, statement)
+    if position is None or own is not setting.at.frame or hasattr(statement, "body"):
         return []
-    indent = edits.indentation(source, statement) or ""
-    lines = [line.removeprefix(indent) for line in edits.written(source, statement)]
-    own = Names(trace, frame, setting.at.tick).values
-    used = [each.id for each in ast.walk(statement) if isinstance(each, ast.Name) and each.id in own]
-    for earlier in reversed(start.frames):
-        names = Names(trace, earlier, start.tick).values
-        if all(names.get(name) == own[name] for name in used):
-            moved = edits.insert_before(source, earlier.statement, lines)
-            return edits.together(moved, edits.comment_out(source, statement))
+    number = position_beside(source, starting.statement, position.block)
+    if number is None or number >= position.number or indentation(source, position.block[number]) is None:
+        return []
+    passed = position.block[number : position.number]
+    needed = dotted_names(statement)
+    if overlap(needed, set_by(passed) | handed_on(passed, own.scope)) or calls_own_code([statement], own.scope):
+        return []
+    if "cuda" in ast.unparse(statement) or "set_device" in source.text or not _uses_only_the_first_gpu(trace):
+        return []
+    return move_to(source, statement, passed[0].lineno)
+
+
+def _without_entry(source: Source, root: ast.AST, variable: str) -> list[Patch]:
+    """Takes a variable out of a dictionary, or out of a call's keywords, with the comma beside it."""
+    spans = []
+    for keyword in nodes_in(root, ast.keyword):
+        if keyword.arg == variable:
+            spans.append(source.span(keyword))
+    for dictionary in nodes_in(root, ast.Dict):
+        for key, value in zip(dictionary.keys, dictionary.values, strict=True):
+            if isinstance(key, ast.Constant) and key.value == variable:
+                spans.append(Span(*source.span(key)[:2], *source.span(value)[2:]))
+    if not spans:
+        return []
+    span = spans[0]
+    before, after = source.lines[span.first - 1][: span.start], source.lines[span.last - 1][span.end :]
+    if comma := re.match(r", *", after):
+        return replace_span(source, span._replace(end=span.end + comma.end()), "")
+    if comma := re.search(r", *$", before):
+        return replace_span(source, span._replace(start=comma.start()), "")
     return []
 
 
-def set_first(trace: Trace, source: Source, setting: Setting, start: Site) -> list[edits.Patch]:
-    """The statement itself, or the call of a function that does nothing else."""
-    *callers, own = setting.at.frames
-    alone = len(edits.block_of(source, own.statement)) == 1 and callers and isinstance(callers[-1].statement, ast.Expr)
-    frames = [own, *(callers[-1:] if alone else [])]
-    return next(filter(None, (_moved_up(trace, source, setting, frame, start) for frame in frames)), [])
-
-
-def _without_entry(source: Source, node: ast.AST, variable: str) -> list[edits.Patch]:
-    """Takes a variable out of a dictionary, or out of a call's keywords."""
-    if isinstance(node, ast.Dict):
-        pairs = list(zip(node.keys, node.values, strict=True))
-        kept = [(key, value) for key, value in pairs if getattr(key, "value", None) != variable]
-        code = (
-            f"{source.code(key)}: {source.code(value)}" if key else f"**{source.code(value)}" for key, value in kept
-        )
-        return edits.replace(source, node, "{" + ", ".join(code) + "}") if kept != pairs else []
-    if isinstance(node, ast.Call) and any(each.arg == variable for each in node.keywords):
-        code = (source.code(each) for each in (*node.args, *(each for each in node.keywords if each.arg != variable)))
-        return edits.replace(source, node, f"{source.code(node.func)}({', '.join(code)})")
-    return []
-
-
-def switch_off(trace: Trace, source: Source, setting: Setting) -> list[edits.Patch]:
-    statement = setting.at.statement
+def switch_off(trace: Trace, setting: Setting) -> list[Patch]:
+    """Takes out what turns a switch on, unless other code names the switch and may need it to be set."""
+    source, statement = setting.at.source, setting.at.statement
     if isinstance(statement, ast.With) and isinstance(setting.at.node, ast.Call):
-        return edits.with_argument(source, setting.at.node, "mode", "False", position=0)
-    if all(each.variable == setting.variable for each in trace.all(Setting) if each.at.statement is statement):
-        return [] if hasattr(statement, "body") else edits.comment_out(source, statement)
-    nodes = (node for root in (statement, source.tree) for node in ast.walk(root))
-    return next(filter(None, (_without_entry(source, node, setting.variable) for node in nodes)), [])
+        return with_argument(source, setting.at.node, "mode", "False", position=0)
+    if source.text.count(setting.variable) > 1:
+        return []
+    if any(other.at.statement is statement and other.variable != setting.variable for other in trace.all(Setting)):
+        return _without_entry(source, source.tree, setting.variable)
+    is_plain_call = isinstance(statement, ast.Expr) and statement.value is setting.at.node
+    is_plain_assignment = isinstance(statement, ast.Assign) and statement.targets == [setting.at.node]
+    # A helper that sets whichever variable it is given has other uses, and so has an update() from elsewhere.
+    is_named_here = setting.variable == ANOMALY or setting.variable in source.code(statement)
+    if (is_plain_call or is_plain_assignment) and is_named_here:
+        return remove(source, statement)
+    return _without_entry(source, source.tree, setting.variable)

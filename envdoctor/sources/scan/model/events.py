@@ -93,6 +93,13 @@ class Site:
     def precedes(self, other: Site) -> bool:
         return self.tick < other.tick and self.may_precede(other)
 
+    def parting(self, other: Site) -> tuple[Frame, Frame]:
+        """Gives the frames of this site and of another at which the ways to the two part."""
+        for mine, its in zip(self.frames, other.frames, strict=False):
+            if mine != its:
+                break
+        return mine, its
+
     def goes_with(self, later: Site) -> bool:
         """Tells whether one of the two happens whenever the other does."""
         mine, its = self._conditions(), later._conditions()

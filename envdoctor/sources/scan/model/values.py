@@ -90,6 +90,19 @@ class Scope:
             yield scope
             scope = scope.parent
 
+    def find(self, dotted_name: str) -> Value | None:
+        """Gives what a name such as `self.model` or `torch.cuda.init` holds now, without following any code."""
+        variable, *attributes = dotted_name.split(".")
+        value = next((scope.slots[variable] for scope in self.chain() if variable in scope.slots), None)
+        for attribute in attributes:
+            if isinstance(value, Ref):
+                value = Ref(f"{value.name}.{attribute}")
+            elif isinstance(value, Thing):
+                value = value.slots.get(attribute)
+            else:
+                return None
+        return value
+
 
 @dataclass(eq=False, slots=True)
 class Function:
