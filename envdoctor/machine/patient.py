@@ -6,6 +6,7 @@ from functools import cached_property
 
 from envdoctor.base.versions import local, numbers, public
 from envdoctor.knowledge import tables
+from envdoctor.machine import vendors
 from envdoctor.machine.architectures import Fit, Targets, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
 from envdoctor.model.facts import Gpu, Library, LinkProblem, Package, Stage, Trial
@@ -64,6 +65,16 @@ class Patient(Hardware):
     def installer(self) -> str | None:
         return next((package.installer for package in self.torch_packages), None)
 
+    @cached_property
+    def vendor(self) -> vendors.Vendor | None:
+        """Who made this torch, if it is not from PyPI, PyTorch's index or conda."""
+        return vendors.vendor_of(self.facts, self.installer)
+
+    @property
+    def has_vendor_torch(self) -> bool:
+        """Whether torch is a vendor's build or self-built. No fix may replace it, and no published wheel matches it."""
+        return self.vendor is not None
+
     @property
     def release(self) -> tables.Release | None:
         return tables.releases().get(public(self.facts.torch.version or ""))
@@ -79,7 +90,7 @@ class Patient(Hardware):
     def build(self) -> tables.Build | None:
         """The published wheel that this is. conda's builds and one's own have other architectures."""
         version = self.facts.torch.version or ""
-        if self.installer == "conda" or local(version) not in ("", self.variant):
+        if self.installer == "conda" or self.vendor or local(version) not in ("", self.variant):
             return None
         for build in tables.builds_of(public(version)):
             if (build.variant, build.platform) == (self.variant, self.platform):
@@ -109,7 +120,9 @@ class Patient(Hardware):
     def possible_builds(self) -> list[tables.Build]:
         """The published CUDA builds that a paste's torch could be."""
         version, known_os = self.facts.torch.version or "", self.facts.machine.os is not None
-        if local(version) not in ("", self.variant) or (self.installer == "conda" and numbers(version) >= (2, 6)):
+        if self.vendor or local(version) not in ("", self.variant):
+            return []
+        if self.installer == "conda" and numbers(version) >= (2, 6):
             return []
         found = []
         for build in tables.builds_of(public(version)):
