@@ -7,8 +7,9 @@ from envdoctor.diagnosis import precedence, templates
 from envdoctor.diagnosis.benchmark import benchmarks
 from envdoctor.diagnosis.observation import Seen, observe, place
 from envdoctor.diagnosis.verdict import headline, next_step, verdict_of
+from envdoctor.fixes.torch import vendors
 from envdoctor.knowledge.conditions import allowed
-from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.knowledge.rulebook import Rulebook, builtin
 from envdoctor.knowledge.rules import Rule
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts, Location
@@ -35,6 +36,8 @@ def _fixes(rule: Rule, cases: list[Seen], patient: Patient) -> list[Fix]:
         values = [seen.values for seen in cases if not remedy.cases or seen.case.name in remedy.cases]
         if values and not (remedy.otherwise and fixes):
             fixes += [fix for fix in templates.fixes(remedy, patient, values) if fix not in fixes]
+        if rule.id in builtin().rules:  # a site knows where its own build comes from
+            fixes = [fix for fix in fixes if not vendors.endangers(fix, patient)]
     for seen in cases:
         if fixes and seen.location and seen.change:
             fixes[0] = replace(fixes[0], edit=Edit(seen.location.path, "python", list(seen.change)))

@@ -63,7 +63,7 @@ def fixes(remedy: Remedy, patient: Patient, seen: Sequence[Mapping[str, Any]]) -
     if not allowed(remedy.when, remedy.unless, facts):
         return []
     if remedy.advice:
-        return list(ADVISORS[remedy.advice].fixes(patient, seen))
+        return list(ADVISORS[remedy.advice].advise(patient, seen))
     usable = [values for values in seen if _fills(remedy, values, facts)]
     if not usable:
         return []

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from envdoctor.fixes import system
 from envdoctor.fixes.torch import advisors as torch
+from envdoctor.fixes.torch import vendors
 from envdoctor.fixes.values import Values
 from envdoctor.knowledge.rules import Advice
 from envdoctor.machine import Patient
@@ -12,27 +13,40 @@ from envdoctor.model.findings import Fix
 
 
 class Advisor(NamedTuple):
-    """A function that yields fixes, best first, with what `envdoctor rules` says of it."""
+    """A function that yields fixes, best first, with what `envdoctor rules` says of it.
+
+    `for_a_vendor` takes its place where torch is a vendor's build or self-built.
+    """
 
     fixes: Callable[[Patient, Values], Iterator[Fix]]
     summary: str
+    for_a_vendor: Callable[[Patient, Values], Iterator[Fix]] | None = None
+
+    def advise(self, patient: Patient, values: Values) -> Iterator[Fix]:
+        if self.for_a_vendor and patient.has_vendor_torch:
+            return self.for_a_vendor(patient, values)
+        return self.fixes(patient, values)
 
 
 ADVISORS: dict[Advice, Advisor] = {
     "another-build": Advisor(
         torch.another_build,
         "Install the nearest build that suits the GPUs, driver, Python and platform, or a newer driver",
+        vendors.another_build,
     ),
     "first-install": Advisor(
         torch.first_install, "Install the newest build that suits the GPUs, driver, Python and platform"
     ),
-    "reinstall-torch": Advisor(torch.reinstall_torch, "Reinstall the same build of PyTorch"),
+    "reinstall-torch": Advisor(torch.reinstall_torch, "Reinstall the same build of PyTorch", vendors.reinstall),
     "reinstall-wheels": Advisor(
         torch.reinstall_wheels, "Reinstall only the nvidia-* wheels at fault, in the versions that the build asks for"
     ),
     "matching-companions": Advisor(
-        torch.matching_companions, "Install the torchvision or torchaudio that goes with this build"
+        torch.matching_companions,
+        "Install the torchvision or torchaudio that goes with this build",
+        vendors.matching_companions,
     ),
+    "vendor-library": Advisor(vendors.library, "For a vendor's build, get the library from the same vendor"),
     "install-driver": Advisor(system.install_driver, "Install a driver that supports both the GPU and the build"),
     "container-toolkit": Advisor(
         system.container_toolkit, "Install the NVIDIA Container Toolkit on the host, and tell Docker of it"

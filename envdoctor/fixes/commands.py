@@ -8,7 +8,7 @@ from envdoctor.base.text import listing
 from envdoctor.fixes import operations, projects, shell
 from envdoctor.fixes.installers import Argv, Tools
 from envdoctor.knowledge.tables import Build
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, vendors
 from envdoctor.model.findings import Edit, Fix, Install, Operation
 
 NEW_ENVIRONMENT = "torch-env"
@@ -76,6 +76,14 @@ class Commands:
         self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None)
         self.in_new_environment = self._has_pip = True
         self.note(f"{reason}, so the build goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
+
+    def spare_the_vendors_build(self) -> None:
+        """Directs the commands that follow at a new venv, if this torch is a vendor's or self-built."""
+        vendor = self.patient.vendor
+        if vendor == "ngc":  # the image holds pip to its own versions, in every environment
+            self.unset("PIP_CONSTRAINT")
+        if vendor:
+            self.new_environment(f"This PyTorch is {vendors.NAMES[vendor]}")
 
     def operate(self, operation: Operation) -> None:
         python, project = self.patient.facts.python, self.tools.project

@@ -40,6 +40,8 @@ def detect(patient: Patient) -> Installer:
 
 
 def wants_conda_builds(patient: Patient) -> bool:
+    if patient.vendor:  # another build goes into a new venv
+        return False
     installer = detect(patient)
     return installer in CONDAS or (installer == "pixi" and patient.installer in ("conda", None))
 

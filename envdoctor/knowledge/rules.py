@@ -18,6 +18,7 @@ Advice = Literal[
     "reinstall-torch",
     "reinstall-wheels",
     "matching-companions",
+    "vendor-library",
     "install-driver",
     "container-toolkit",
     "sync-project",

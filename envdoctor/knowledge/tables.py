@@ -107,6 +107,13 @@ class Model(msgspec.Struct, frozen=True):
     source: str
 
 
+class Image(msgspec.Struct, frozen=True):
+    tag: str
+    cuda: str
+    sass: str
+    source: str
+
+
 Row = TypeVar("Row")
 
 
@@ -186,6 +193,11 @@ def branches() -> list[Branch]:
 @cache
 def models() -> list[Model]:
     return read("gpus.tsv", Model)
+
+
+@cache
+def ngc_images() -> list[Image]:
+    return read("ngc_images.tsv", Image)
 
 
 def cuda(version: str | None) -> Cuda | None:

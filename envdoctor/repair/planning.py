@@ -48,6 +48,7 @@ def _for_macos(patient: Patient, asked: str) -> list[Step]:
     if numbers(patient.facts.torch.version)[: len(numbers(asked))] == numbers(asked):
         return []
     commands = Commands(patient)
+    commands.spare_the_vendors_build()
     version = asked if len(numbers(asked)) == 3 else f"{asked}.*"
     commands.pip("install", f"torch=={version}", *builds.companions(patient))
     repairs = ["torch-missing"] if patient.facts.torch.installed is False else []

@@ -12,6 +12,7 @@ KEYED = {
     "conda": (tables.conda_builds(), lambda row: (row.torch, row.variant, row.platform)),
     "cudas": (tables.read("cuda_drivers.tsv", tables.Cuda), lambda row: numbers(row.cuda)),
     "branches": (tables.branches(), lambda row: int(row.branch)),
+    "images": (tables.ngc_images(), lambda row: row.tag),
     "models": (tables.models(), lambda row: (row.name, row.compute_capability, row.pci_device_ids)),
 }
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from envdoctor.base.versions import local, numbers, public
 from envdoctor.fixes import drivers
 from envdoctor.fixes.commands import Commands
-from envdoctor.fixes.torch import builds, replacement
+from envdoctor.fixes.torch import builds, jetson, replacement
 from envdoctor.fixes.values import Values, distinct
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
@@ -27,6 +27,8 @@ def name_of(build: Build) -> str:
 
 def _title(patient: Patient, build: Build, afresh: bool) -> str:
     present, wanted, name = numbers(patient.facts.torch.version)[:3], numbers(build.torch), name_of(build)
+    if patient.vendor:
+        return f"Install {name} in a new environment"
     if patient.facts.options.torch:
         return f"Install {name}"
     if afresh and (not patient.build or builds.suits(patient, patient.build)):
@@ -47,13 +49,17 @@ def install(patient: Patient, choice: builds.Choice, afresh: bool = False) -> Fi
     return commands.fix(_title(patient, build, afresh), build)
 
 
-def _has_code_for_every_gpu(patient: Patient) -> bool:
-    if patient.facts.torch.backend != "cuda" or patient.lacks_kernels:
+def a_newer_driver_would_do(patient: Patient) -> bool:
+    """Returns whether the build has code for every GPU, and some driver runs both it and them."""
+    cuda = patient.facts.torch.cuda
+    if patient.facts.torch.backend != "cuda" or patient.lacks_kernels or patient.driver_runs(cuda) is not False:
+        return False
+    if tables.cuda(cuda) and not builds.driver_for(patient, cuda, patient.capabilities):
         return False
     return all(patient.fit(gpu) in ("sass", None) for gpu in patient.examined)
 
 
-def _build_for(patient: Patient, values: Values) -> builds.Choice | None:
+def build_for(patient: Patient, values: Values) -> builds.Choice | None:
     """Chooses a build, unless it would do nothing for the GPUs at fault: often no one build serves them all."""
     choice = builds.for_machine(patient)
     at_fault = [int(name.removeprefix("sm_")) for name in distinct(values, "sm")]
@@ -64,10 +70,12 @@ def _build_for(patient: Patient, values: Values) -> builds.Choice | None:
 
 def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields another build where the present driver allows one, and a newer driver where that alone would do."""
-    cuda, fits = patient.facts.torch.cuda, _has_code_for_every_gpu(patient)
-    choice = _build_for(patient, values)
+    cuda, choice = patient.facts.torch.cuda, build_for(patient, values)
+    if patient.facts.machine.jetson and not choice:
+        yield from jetson.install(patient)
+        return
     least = builds.driver_for(patient, cuda, patient.capabilities)
-    driver_would_do = fits and patient.driver_runs(cuda) is False and (least or not tables.cuda(cuda))
+    driver_would_do = a_newer_driver_would_do(patient)
     if choice and patient.facts.options.torch and choice.build != patient.build:
         driver_would_do = False  # the user has asked for another build
     if choice and not (choice.driver and driver_would_do):
@@ -94,6 +102,8 @@ def first_install(patient: Patient, _: Values) -> Iterator[Fix]:
             "No GPU is visible here. If this environment will run on a machine that has one, run envdoctor there."
         )
         yield replace(fix, note=f"{fix.note or ''} {elsewhere}".strip()) if choice.build.backend == "cpu" else fix
+    elif patient.facts.machine.jetson:
+        yield from jetson.install(patient)
 
 
 def _recorded_build(patient: Patient, recorded: str | None) -> Build | None:
@@ -165,7 +175,7 @@ def _companions_from_conda(commands: Commands, names: list[str]) -> Fix:
     return commands.fix(f"Let conda install the {' and '.join(names)} built for this PyTorch")
 
 
-def _companions_at_fault(patient: Patient, values: Values) -> list[str]:
+def companions_at_fault(patient: Patient, values: Values) -> list[str]:
     paste = patient.facts.paste
     named = distinct(values, "companion") or [(paste and paste.failing_package) or ""]
     return [name for name in COMPANIONS if name in named] or builds.companions(patient)
@@ -173,7 +183,7 @@ def _companions_at_fault(patient: Patient, values: Values) -> list[str]:
 
 def matching_companions(patient: Patient, values: Values) -> Iterator[Fix]:
     build, release, commands = patient.build, patient.release, Commands(patient)
-    names = _companions_at_fault(patient, values)
+    names = companions_at_fault(patient, values)
     if not names:
         return
 

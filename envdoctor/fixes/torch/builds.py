@@ -132,8 +132,7 @@ def _accepted(patient: Patient, ranked: list[Build]) -> list[Build]:
     return ranked
 
 
-def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
-    """Chooses another variant of this release, else the nearest release that works, else one for a newer driver."""
+def _with_code_for(patient: Patient, gpus: Sequence[int]) -> list[Build]:
     fitting = [
         build
         for build in candidates(patient, "cuda")
@@ -141,10 +140,23 @@ def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
         and covers(build, gpus)
         and driver_for(patient, build.cuda, gpus)
     ]
-    ranked = _accepted(patient, fitting)
+    return _accepted(patient, fitting)
+
+
+def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
+    """Chooses another variant of this release, else the nearest release that works, else one for a newer driver."""
+    ranked = _with_code_for(patient, gpus)
     if now := next((build for build in ranked if patient.driver_runs(build.cuda) is not False), None):
         return Choice(now)
     return Choice(ranked[0], driver_for(patient, ranked[0].cuda, gpus)) if ranked else None
+
+
+def _for_jetson(patient: Patient) -> Choice | None:
+    """Chooses among the wheels for Arm servers, which serve a Jetson from CUDA 13 on. Its driver is JetPack's."""
+    for build in _with_code_for(patient, patient.capabilities) if patient.capabilities else []:
+        if (13,) <= numbers(build.cuda) <= numbers(patient.ceiling):
+            return Choice(build)
+    return None
 
 
 def for_backend(patient: Patient, backend: str) -> Choice | None:
@@ -162,7 +174,7 @@ def suits(patient: Patient, build: Build) -> bool:
 def for_machine(patient: Patient) -> Choice | None:
     """The build for this hardware: for all its GPUs if there is one, and otherwise for the default device."""
     if patient.facts.machine.jetson:
-        return None
+        return _for_jetson(patient)
     amd = patient.rocm_gpus or patient.facts.machine.rocm or (patient.on_bus(AMD) and patient.facts.options.require_gpu)
     named = local(patient.facts.options.torch)
     if named and not named.startswith("cu"):

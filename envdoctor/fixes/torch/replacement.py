@@ -135,8 +135,10 @@ def _make_room(commands: Commands, source: Build, names: list[str], afresh: bool
 
 def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
     patient, source = commands.patient, sourced(commands.patient, build)
+    if patient.vendor:
+        commands.spare_the_vendors_build()
     # A wheel in place of conda's torch loads the system's libstdc++, which conda's other packages cannot use.
-    if patient.installer == "conda":
+    elif patient.installer == "conda":
         commands.new_environment("conda installed this PyTorch")
     elif patient.facts.python.externally_managed:
         commands.new_environment("This Python is the system's")
@@ -189,7 +191,7 @@ def install_build(commands: Commands, build: Build, afresh: bool = False) -> Non
         _install_from_conda_forge(commands, build)
     else:
         _install_wheels(commands, build, afresh)
-    if build == patient.build:
+    if build == patient.build or patient.vendor:
         return
     if broken := ranges.broken_by(build, ranges.met_now(patient)):
         commands.note(f"{ranges.in_words(broken)}. No build in that range works here, so upgrade or remove it too.")

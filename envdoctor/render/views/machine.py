@@ -3,7 +3,7 @@
 from collections import Counter
 
 from envdoctor.base.versions import numbers
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, vendors
 from envdoctor.machine.architectures import sm
 from envdoctor.model.facts import Facts, Gpu
 
@@ -81,7 +81,10 @@ def _torch(patient: Patient) -> str:
         "xpu": "built for Intel XPU",
         "cpu": "built without CUDA",
     }
-    return _joined(torch.version or "unknown version", backends.get(torch.backend or ""), _architectures(patient))
+    maker = patient.vendor and vendors.NAMES[patient.vendor]
+    return _joined(
+        torch.version or "unknown version", backends.get(torch.backend or ""), _architectures(patient), maker
+    )
 
 
 def _toolkit(facts: Facts) -> str | None:
