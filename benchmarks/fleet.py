@@ -20,7 +20,7 @@ from typing import Any
 import msgspec
 
 from envdoctor.model.facts import Facts
-from envdoctor.redact import redacted
+from envdoctor.redact.facts import redacted
 
 ENVDOCTOR = [sys.executable, "-m", "envdoctor"]
 

@@ -4,6 +4,7 @@ Redaction comes first, so that the findings of a ticket follow from the facts in
 need is imported late, to keep `check --quick` quick.
 """
 
+import contextlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from envdoctor.model.report import Report
 def report(facts: Facts, book: Rulebook, redact: bool, already_redacted: bool = False) -> Report:
     """Diagnoses one machine."""
     if redact and not already_redacted:
-        from envdoctor.redact import redacted
+        from envdoctor.redact.facts import redacted
 
         facts = redacted(facts)
     return diagnose(facts, book, redacted=redact or already_redacted)
@@ -63,7 +64,10 @@ def explain(
 
     flags = flags or Options()
     name, content = files[0]
-    saved = ticket.saved(content, name) if len(files) == 1 else None
+    saved = None
+    if len(files) == 1:
+        with contextlib.suppress(ticket.Damaged):  # its findings may still be read
+            saved = ticket.saved(content, name)
     if saved and saved.many:
         machines = [machine._replace(facts=_with_flags(machine.facts, flags)) for machine in saved.machines]
         return fleet(machines, saved.unreached, book, redact)

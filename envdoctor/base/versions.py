@@ -6,13 +6,18 @@ from functools import lru_cache
 
 @lru_cache(maxsize=2048)
 def numbers(version: str | None) -> tuple[int, ...]:
-    """The leading numbers: (2, 14, 1) for "2.14.1+cu130", and () for none."""
+    """Returns the leading numbers: (2, 14, 1) for "2.14.1+cu130", and () for none."""
     match = re.match(r"\d{1,9}(\.\d{1,9})*", version or "")
     return tuple(map(int, match.group().split("."))) if match else ()
 
 
 def major(version: str | None) -> int | None:
     return next(iter(numbers(version)), None)
+
+
+def normalised(name: str) -> str:
+    """Returns a distribution's name as an index spells it: flash-attn for Flash_Attn."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def public(version: str) -> str:

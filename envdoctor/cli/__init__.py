@@ -1,7 +1,9 @@
 """The command line."""
 
 import atexit
+import contextlib
 import gc
+import os
 import signal
 import sys
 from importlib import import_module
@@ -41,8 +43,19 @@ def commands() -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    click.echo(f"envdoctor: {inert(message)}", err=True)
+    try:
+        click.echo(f"envdoctor: {inert(message)}", err=True)
+    except OSError:  # stderr is full or closed, and Python would complain again when it flushes at exit
+        os._exit(2)
     sys.exit(2)
+
+
+def _leave_a_deleted_folder() -> None:
+    """Goes to the root if the working folder is gone, since almost any use of a path would fail in it."""
+    try:
+        os.getcwd()
+    except OSError:
+        os.chdir(os.sep)
 
 
 def main() -> NoReturn:
@@ -52,6 +65,8 @@ def main() -> NoReturn:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in OWN_OPTIONS):
         arguments.insert(0, "check")
+    if arguments[0] not in ("run", "scan"):  # for these, the working folder is part of the question
+        _leave_a_deleted_folder()
     # As an exception, so that the probes are killed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -62,3 +77,7 @@ def main() -> NoReturn:
         _fail(" ".join(error.format_message().split()))
     except click.Abort:
         sys.exit(130)
+    except OSError as error:  # such as help that is written to a full disk
+        with contextlib.suppress(OSError, AttributeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))

@@ -26,7 +26,7 @@ def explain(names: tuple[str, ...], require_gpu: bool, building: bool, installer
     from envdoctor.model.facts import Options
     from envdoctor.sources import files
 
-    if not names and sys.stdin.isatty():
+    if not names and sys.stdin and sys.stdin.isatty():
         raise InputError("give a file to explain, or - to paste the text here")
     presenter = reporting.Presenter(**common)
     book = rulebook.load(presenter.rule_files)

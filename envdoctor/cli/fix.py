@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter) -> "PlannedReport":
     from envdoctor import pipeline
     from envdoctor.render.views import plan
-    from envdoctor.repair import planning
+    from envdoctor.repair import apply
 
+    python = report.facts.python
     if presenter.redact:
         report = pipeline.report(report.facts, book, redact=True)
-    planned = planning.plan(report, book)
+    planned = apply.current_plan(report, book, python)
     presenter.write(planned, lambda audience: plan.document(planned, audience))
     return planned
 
@@ -70,11 +71,13 @@ def fix(
         return _show(report, book, presenter).exit_status(common["strict"])
 
     from envdoctor.cli.repairs import Dialogue
+    from envdoctor.repair import snapshots
 
     dialogue = Dialogue(report, on_stderr=presenter.form != "text", yes=yes)
-    if undo:
-        return dialogue.undo()
-    status, report = dialogue.apply(book, lambda: examine()[0])
+    with snapshots.locked(report.facts.python):
+        if undo:
+            return dialogue.undo()
+        status, report = dialogue.apply(book, lambda: examine()[0])
     if presenter.form != "text" or presenter.destination.path:
         _show(report, book, presenter)
     return status or (report.exit_status(strict=True) if common["strict"] else 0)

@@ -1,56 +1,55 @@
-"""Where a report goes: stdout or a file, with progress on stderr."""
+"""Where a report goes: stdout or a file."""
 
 import contextlib
 import errno
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from envdoctor.base.errors import InputError
-from envdoctor.base.text import inert
-from envdoctor.sources.probing.processes import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from envdoctor.sources.remote.dispatch import Status
 
-SLOW_S = 4
-ACTIVITIES = {
-    "import": "Importing torch",
-    "nvml-init": "Waiting for the driver",
-    "cuda-init": "Starting CUDA",
-    "available": "Starting CUDA",
-    "context": "Creating a context",
-    "kernel": "Launching the first kernel",
-    "matmul": "Running a matmul",
-    "convolution": "Running a convolution",
-    "transfer": "Moving a model",
-    "link": "Sampling the PCIe link",
-    "model": "Building the model",
-    "first-transfer": "Moving the model",
-    "warm-transfer": "Moving the model again",
-    "pageable-copies": "Timing pageable copies",
-    "pinned-copies": "Timing pinned copies",
-    "alternatives": "Trying faster ways",
-    "peer": "Copying between GPUs",
-}
-WAKING = "Probably the driver is waking a GPU that has persistence mode off."
-SUSPECTS = {
-    "import": "Probably a slow or cold disk: torch reads hundreds of megabytes.",
-    "nvml-init": WAKING,
-    "cuda-init": WAKING,
-    "available": WAKING,
-    "context": "Probably persistence mode is off, or an old CUDA is compiling PTX.",
-    "kernel": "Probably the driver is compiling PTX, which can take minutes.",
-    "peer": "Probably an IOMMU or PCIe access control is in the way.",
-}
+def _replace(path: Path, text: str) -> None:
+    """Replaces a file whole or not at all. A link keeps pointing at it, and it keeps its permissions."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name[:200]}.{os.getpid()}.partial")
+    try:
+        partial.touch(exist_ok=False)
+    except PermissionError:  # the file may be ours in a folder that is not
+        target.write_text(text, encoding="utf-8")
+        return
+    try:
+        if target.exists():
+            partial.chmod(target.stat().st_mode)
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _to_stdout(text: str) -> None:
+    if sys.stdout is None:
+        raise OSError(errno.EBADF, "stdout is closed")
+    encoding = sys.stdout.encoding or "ascii"
+    try:
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except OSError as error:
+        # Or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+        if error.errno not in (closed, errno.EPIPE):  # the reader has seen enough
+            raise
 
 
 class Destination:
+    """A file, or stdout if there is no name."""
+
     def __init__(self, name: str | None) -> None:
         """Fails at once if the file cannot be written, and leaves it as it is until there is a report."""
         self.path = None if name in (None, "-") else Path(os.path.expanduser(name or ""))
@@ -69,6 +68,7 @@ class Destination:
             raise InputError(f"cannot write {self.path or 'the report'}: {error.strerror}") from None
 
     def console(self) -> "Console":
+        """Returns a console that lays text out for this destination."""
         from rich.console import Console
 
         from envdoctor.render.formats.terminal import plain_console
@@ -81,88 +81,11 @@ class Destination:
 
     def write(self, text: str) -> None:
         with self._explained():
-            if self.path:
+            if self.path is None:
+                _to_stdout(text)
+            elif str(self.path).startswith(("/dev/std", "/dev/fd/", "/proc/")) or (
+                self.path.exists() and not self.path.is_file()
+            ):
                 self.path.write_text(text, encoding="utf-8")
-                return
-            encoding = sys.stdout.encoding or "ascii"
-            try:
-                sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-                sys.stdout.flush()
-            except OSError as error:
-                # Or Python would complain again when it flushes at exit.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
-                if error.errno not in (closed, errno.EPIPE):  # the reader has seen enough
-                    raise
-
-
-@contextlib.contextmanager
-def _status_line() -> Iterator[Callable[[str], None]]:
-    """Nothing is drawn, or imported, until there is something to say."""
-    with contextlib.ExitStack() as stack:
-        status: Any = None
-
-        def update(text: str) -> None:
-            nonlocal status
-            if status is None:
-                from rich.console import Console
-
-                status = stack.enter_context(
-                    Console(stderr=True, no_color=True, highlight=False).status("", spinner="line")
-                )
-            status.update(text)
-
-        yield update
-
-
-def _activity(stage: dict[str, Any], seconds: float, timeout: float) -> str:
-    device = f" on device {stage['device']}" if isinstance(stage.get("device"), int) else ""
-    waited = f" ({seconds:.0f} s; gives up after {timeout:g} s in all)" if seconds >= SLOW_S else ""
-    name = str(stage.get("name"))
-    why = f"\n  {SUSPECTS[name]}" if waited and name in SUSPECTS else ""
-    return ACTIVITIES.get(name, "Examining") + device + waited + why
-
-
-@contextlib.contextmanager
-def progress(timeout: float) -> Iterator[Progress | None]:
-    """A line on stderr that says what is being waited for, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    with _status_line() as update:
-        yield lambda stage, seconds: update(_activity(stage, seconds, timeout))
-
-
-def _password_prompt() -> bool:
-    """A program that reads a password turns the terminal's echo off."""
-    if sys.platform != "win32":
-        import termios
-
-        with contextlib.suppress(termios.error):
-            return not termios.tcgetattr(sys.stderr)[3] & termios.ECHO
-    return False
-
-
-@contextlib.contextmanager
-def remote_progress(timeout: float) -> Iterator[Callable[["Status"], None] | None]:
-    """The same for --via. A launcher may be asking for a password, so nothing is redrawn until all are through."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    due: float | None = time.monotonic() + SLOW_S
-    drawing = False
-
-    def show(status: "Status") -> None:
-        nonlocal due, drawing
-        if status.connecting and not drawing:
-            if due and time.monotonic() > due and not _password_prompt():
-                due, more = None, len(status.connecting) - 1
-                names = inert(status.connecting[0]) + (f" and {more} more" if more else "")
-                print(f"Waiting up to {timeout:g} s for {names}", file=sys.stderr)
-            return
-        drawing = True
-        count = f"{status.settled} of {status.heard} machines are done. " if status.heard > 1 else ""
-        update(count + (_activity(*status.stage, timeout) if status.stage else "Examining"))
-
-    with _status_line() as update:
-        yield show
+            else:
+                _replace(self.path, text)

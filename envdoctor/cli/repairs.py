@@ -18,9 +18,9 @@ from envdoctor.model.report import Report
 from envdoctor.render.document import Block, Code, Prose, Quote
 from envdoctor.render.formats import terminal
 from envdoctor.render.views import plan as plan_view
-from envdoctor.repair import apply, planning, snapshots
+from envdoctor.repair import apply, planning
 from envdoctor.repair.staging import Action
-from envdoctor.repair.transaction import Outcome, Transaction
+from envdoctor.repair.transaction import Outcome
 from envdoctor.repair.undo import Undo
 
 GAP = Prose("")
@@ -83,13 +83,13 @@ class Dialogue:
     def apply(self, book: Rulebook, examine: Callable[[], Report]) -> tuple[int, Report]:
         """Returns the exit status, and the report of the environment as it is left."""
         report = self._report
-        planned = planning.plan(report, book)
+        planned = apply.current_plan(report, book, report.facts.python)
         self._write(terminal.write(plan_view.to_apply(planned), self._console) + "\n")
         if not self._is_ready(planned):
             wanted = any(step.automatic or not step.findings for step in planned.plan.steps)
             return int(wanted or report.verdict in ("error", "unknown")), report
 
-        transaction = Transaction(planned.plan.operations, self._patient, snapshots.take(report.facts.python))
+        transaction = apply.transaction(planned)
         for torch in apply.irreplaceable(planned.plan, transaction.before):
             self._say(Prose(f"torch {torch.version} is on no index: going back would need your own copy.", "warning"))
         if not self._agreed("Run the package commands?"):
@@ -100,7 +100,7 @@ class Dialogue:
         if not outcome.ok:
             self._say_why_not(outcome)
             if outcome.changed:
-                self._way_back("The repair is half done. Run it again, or go back:")
+                self._way_back("The repair is half done. To finish it, run the same command again. To go back:")
             else:
                 self._say(Prose("The same packages are installed as before."))
             return outcome.interrupted or 1, report
@@ -111,7 +111,15 @@ class Dialogue:
 
     def _conclude(self, before: PlannedReport, after: PlannedReport, outcome: Outcome) -> int:
         result = apply.result(before, after)
-        if result.repaired:
+        if result.repaired and result.others:
+            self._say(
+                GAP,
+                Prose(
+                    f"The packages were installed, but that is not enough: the check finds {listing(result.others)}.",
+                    "error",
+                ),
+            )
+        elif result.repaired:
             cleared = f"Repaired {listing(sorted(before.plan.targets))}" if before.plan.targets else "Installed"
             self._say(GAP, Prose(f"{cleared}. {after.headline}.", "ok" if after.verdict == "ok" else "warning"))
         else:
@@ -121,7 +129,7 @@ class Dialogue:
             self._say(Prose("What is left to do:"), *plan_view.steps(after), GAP)
         if outcome.changed and not result.repaired:
             self._way_back("To go back:")
-        return int(not result.repaired)
+        return int(not result.repaired or bool(result.others))
 
     def undo(self) -> int:
         undo = Undo(self._patient)

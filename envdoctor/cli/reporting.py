@@ -11,7 +11,8 @@ from envdoctor import api
 from envdoctor.base.errors import InputError
 from envdoctor.base.limits import DEFAULT_TIMEOUT_S
 from envdoctor.cli import options
-from envdoctor.cli.output import Destination, progress, remote_progress
+from envdoctor.cli.output import Destination
+from envdoctor.cli.progress import progress, remote_progress
 from envdoctor.sources.probing import interpreter
 
 if TYPE_CHECKING:

@@ -5,8 +5,10 @@ from msgspec.structs import replace
 import envdoctor
 from envdoctor.diagnosis import precedence, templates
 from envdoctor.diagnosis.benchmark import benchmarks
+from envdoctor.diagnosis.next_step import next_step
 from envdoctor.diagnosis.observation import Seen, observe, place
-from envdoctor.diagnosis.verdict import headline, next_step, verdict_of
+from envdoctor.diagnosis.reported import with_reported
+from envdoctor.diagnosis.verdict import headline, verdict_of
 from envdoctor.fixes.torch import vendors
 from envdoctor.knowledge.conditions import allowed
 from envdoctor.knowledge.rulebook import Rulebook, builtin
@@ -80,7 +82,7 @@ def diagnose(facts: Facts, book: Rulebook, redacted: bool = False) -> Report:
     """Applies every rule. `redacted` only records that the facts are."""
     patient = Patient(facts)
     findings = [finding for rule in book.rules.values() for finding in apply(rule, patient)]
-    findings = precedence.root_causes(findings, book)
+    findings = precedence.root_causes(with_reported(findings, facts, book), book)
     findings = [finding for finding in findings if finding.id not in facts.options.ignore]
     findings = precedence.without_conflicting_fixes(findings, book)
     verdict = verdict_of(findings, facts)

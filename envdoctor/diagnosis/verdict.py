@@ -1,34 +1,12 @@
 """What the findings come to."""
 
 from envdoctor.diagnosis import run_verdict
-from envdoctor.knowledge import patterns, symptoms
-from envdoctor.knowledge.conditions import allowed
+from envdoctor.diagnosis.next_step import next_step
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.knowledge.rules import Rule
-from envdoctor.knowledge.symptoms import Symptom
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts
-from envdoctor.model.findings import Finding, NextStep, Verdict
-
-
-def _fits(symptom: Symptom, facts: Facts) -> bool:
-    if symptom.signatures:
-        lines = [message.text or "" for message in facts.messages]
-        return any(patterns.search(signature.pattern, line) for signature in symptom.signatures for line in lines)
-    if symptom.when:
-        return allowed(symptom.when, [], facts)
-    gpu_checked = facts.live.available or facts.torch.backend == "cpu" or (facts.gpus and facts.driver.version)
-    return not (facts.torch.backend and gpu_checked)
-
-
-def next_step(findings: list[Finding], facts: Facts) -> NextStep | None:
-    """Returns what to ask about a paste that names no cause, unless it shows a working machine and no trouble."""
-    if not facts.paste or any(finding.severity != "info" or finding.id == "not-environment" for finding in findings):
-        return None
-    for symptom in symptoms.load().symptom:
-        if _fits(symptom, facts):
-            return NextStep(symptom.title, symptom.candidates, symptom.command)
-    return None
+from envdoctor.model.findings import Finding, Verdict
 
 
 def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
@@ -37,9 +15,11 @@ def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
         return findings[0].severity
     if facts.run:
         return run_verdict.without_alarms(findings, facts.run)
+    if next_step(findings, facts):
+        return "unknown"
     if facts.source == "paste":
-        complete = not next_step(findings, facts)
-    elif facts.scan:
+        return "ok"
+    if facts.scan:
         complete = bool(facts.scan.files)
     else:
         complete = facts.torch.installed is not None and all(probe.outcome == "ok" for probe in facts.probes.values())
@@ -81,6 +61,8 @@ def headline(verdict: Verdict, findings: list[Finding], patient: Patient, book: 
         return said.get(verdict, "This code has mistakes in how it uses the GPU")
     if verdict in ("error", "warning"):
         return _alarm_headline(verdict, book.rules[findings[0].id], patient)
+    if verdict == "unknown" and patient.facts.paste and patient.facts.paste.error:
+        return "Something failed, and this does not show why"
     if not patient.pasted:
         return _healthy_headline(patient) if verdict == "ok" else "The check did not finish"
     if findings and findings[0].id == "not-environment":

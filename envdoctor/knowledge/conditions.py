@@ -7,7 +7,7 @@ import typing
 import msgspec
 
 from envdoctor.base import resources
-from envdoctor.base.versions import satisfies
+from envdoctor.base.versions import normalised, satisfies
 from envdoctor.model.facts import Facts
 
 Scalar = bool | int | float | str
@@ -60,7 +60,7 @@ def lookup(facts: Facts, path: str) -> list[object]:
     section, *keys = path.split(".")
     values = _members(getattr(facts, section))
     if section == "packages":
-        name = keys.pop(0)
+        name = normalised(keys.pop(0))
         values = [package for package in facts.packages if package.name == name][:1]
     for key in keys:
         parents, values = values, []

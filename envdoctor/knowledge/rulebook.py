@@ -1,6 +1,7 @@
 """Loads the built-in rules, and a site's own."""
 
 import os
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from envdoctor.base.errors import InputError
 from envdoctor.knowledge import toml, validation
 from envdoctor.knowledge.rules import BuiltinFile, Family, Rule, SiteFile
 
+PACKAGE_FACT = re.compile(r'["{]packages\.([\w-]+)\.')
 SITE = Family("site", "This site's rules", order=1000)
 
 
@@ -25,6 +27,17 @@ class Rulebook(msgspec.Struct, frozen=True):
 
     def is_from_site(self, rule_id: str) -> bool:
         return self.families[rule_id] == SITE
+
+    @property
+    def site_signatures(self) -> list[str]:
+        rules = [rule for rule in self.rules.values() if self.is_from_site(rule.id)]
+        return [pattern for rule in rules for case in rule.case for pattern in case.patterns]
+
+    @property
+    def site_packages(self) -> list[str]:
+        """The packages that a site's rules ask about, which the probes must therefore report."""
+        rules = [rule for rule in self.rules.values() if self.is_from_site(rule.id)]
+        return sorted(set(PACKAGE_FACT.findall(msgspec.json.encode(rules).decode())))
 
 
 class _Sources(toml.Table, frozen=True):

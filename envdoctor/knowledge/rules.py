@@ -106,11 +106,15 @@ class Rule(Table, frozen=True):
 
 
 class Family(Table, frozen=True):
-    """The rules of one built-in file. Among findings of one severity, the lower `order` is nearer to the root."""
+    """The rules of one built-in file.
+
+    Among findings of one severity, the lower `order` is nearer to the root. With `in_code`, they are about a program.
+    """
 
     name: str
     title: str
     order: int
+    in_code: bool = False
 
 
 class BuiltinFile(Table, frozen=True):

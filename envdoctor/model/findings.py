@@ -64,9 +64,14 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     location: Location | None = None
 
 
-class NextStep(Struct, frozen=True):
-    """When a paste does not decide: what it could be, and the one command whose output would tell."""
+class NextStep(Struct, frozen=True, omit_defaults=True):
+    """What an undecided paste could be, and the one command whose output would tell.
+
+    `error` quotes the error that nothing explains, and `package` is the one that raised it.
+    """
 
     title: str
     candidates: list[str]
     command: str
+    error: str | None = None
+    package: str | None = None

@@ -21,9 +21,12 @@ class Step(Struct, frozen=True, omit_defaults=True):
     needs_driver: bool = False
 
 
-class Plan(Struct, frozen=True):
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """The steps of a repair, in order. If it is `interrupted`, they are those of an earlier one that did not end."""
+
     installer: Installer
     steps: list[Step]
+    interrupted: bool = False
 
     @property
     def operations(self) -> list[Operation]:

@@ -6,13 +6,14 @@ to be harmless.
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cache
 
 import msgspec
 
 from envdoctor.model.facts import Facts
 from envdoctor.model.fleet import MachineFacts, Unreached
-from envdoctor.redact import PUBLIC, addresses, redacted, secrets
+from envdoctor.redact import addresses, secrets, strings
+from envdoctor.redact.facts import redacted
 from envdoctor.redact.names import IMPERSONAL, Names, this_user
 from envdoctor.redact.pseudonyms import pseudonym
 
@@ -36,6 +37,11 @@ TOKEN = re.compile(r"[^\W_]+(?:[-_][^\W_]+)*")
 MOST_PARTS = 12
 
 
+def _user(match: re.Match[str]) -> str:
+    """Returns what stands for the user in a match of NAME, if it has one."""
+    return "<user>@" if match[1] else ""
+
+
 def _short(name: str) -> str:
     return name.partition("#")[0].partition(".")[0].lower()
 
@@ -45,7 +51,7 @@ def _revealing(names: set[str]) -> set[str]:
 
 
 def _replaced(text: str, names: set[str], stand_in: Callable[[str], str]) -> str:
-    """By looking each word up, as there may be thousands of names. One may be part of a word: gpu-7 of gpu-7-disk."""
+    """Replaces names, also as part of a word: gpu-7 in gpu-7-disk. There may be thousands, so it looks words up."""
 
     def word(match: re.Match[str]) -> str:
         parts, done = re.split("([-_])", match[0]), ""
@@ -67,7 +73,9 @@ class Privacy:
         self._hosts = {_short(name) for name in names if name}
         launchers = {machine.via for machine in everyone if machine.via}
         self._launched = {_short(match[2]) for via in launchers for match in NAME.finditer(via)}
-        self._in_facts = _revealing(self._hosts)
+        revealing = _revealing(self._hosts)
+        # The machines of a cluster repeat the same paths.
+        self._without_hosts = cache(lambda text: _replaced(text, revealing, lambda _: "<host>"))
         self._in_reasons = _revealing(self._hosts | (self._launched - HARMLESS))
         users = [match[1] for via in launchers for match in NAME.finditer(via) if match[1]]
         self._local = Names(msgspec.structs.replace(this_user(), other_users=sorted(set(users))))
@@ -77,15 +85,15 @@ class Privacy:
         return small_number or (word.lower() in HARMLESS and word.lower() not in self._hosts)
 
     def launcher(self, via: str) -> str:
-        """A word that gets a host's pseudonym may as well be a container, a partition or an account."""
+        """Redacts a launcher. A word that gets a pseudonym may be a host, a container, a partition or an account."""
 
         def name(match: re.Match[str]) -> str:
             if match[0].isdigit() and len(match[0]) > 3:  # too long for a count: a port, a job or a PIN
                 return "<number>"
-            return "<user>@" * bool(match[1]) + (match[2] if self._harmless(match[2]) else pseudonym(match[2]))
+            return _user(match) + (match[2] if self._harmless(match[2]) else pseudonym(match[2]))
 
         words = []
-        for word in via.split():
+        for word in secrets.remove(via).split():
             option, equals, value = word.partition("=")
             if not OPTION.fullmatch(option):
                 option, equals, value = "", "", word
@@ -98,27 +106,16 @@ class Privacy:
     def output(self, line: str) -> str:
         def name(match: re.Match[str]) -> str:
             if self._harmless(match[2]):
-                return "<user>@" * bool(match[1]) + match[2]
+                return _user(match) + match[2]
             after_host = match.string[: match.start()].endswith(("host ", "hostname "))
             known = after_host or match[1] or _short(match[2]) in self._hosts or _short(match[2]) in self._launched
-            return "<user>@" * bool(match[1]) + pseudonym(match[2]) if known else "..."
+            return _user(match) + pseudonym(match[2]) if known else "..."
 
         return re.sub(r"\.\.\.([ /.]*\.\.\.)+", "...", NAME.sub(name, line))
 
     def _facts(self, facts: Facts) -> Facts:
-        """One machine's paths may name another, such as the server of its files."""
-        cleaned: dict[str, str] = {}
-
-        def clean(value: Any, key: str = "") -> Any:
-            if isinstance(value, dict):
-                return {name: clean(inner, name) for name, inner in value.items() if key != "requires"} or value
-            if isinstance(value, list):
-                return [clean(inner, key) for inner in value]
-            if not isinstance(value, str) or key in PUBLIC:
-                return value
-            return cleaned.get(value) or cleaned.setdefault(value, _replaced(value, self._in_facts, lambda _: "<host>"))
-
-        return msgspec.convert(clean(msgspec.to_builtins(redacted(facts))), Facts)
+        """Redacts one machine, whose paths may name another, such as the server of its files."""
+        return strings.changed(redacted(facts), lambda text, public: text if public else self._without_hosts(text))
 
     def machine(self, seen: MachineFacts) -> MachineFacts:
         if seen.redacted:

@@ -1,23 +1,62 @@
-"""Whether a plan can be carried out, and whether it worked."""
+"""Prepares a plan to be carried out, and says whether it worked."""
 
 from typing import NamedTuple
 
+from msgspec.structs import asdict, replace
+
+from envdoctor.fixes import installers
+from envdoctor.knowledge.rulebook import Rulebook
+from envdoctor.machine import Patient
+from envdoctor.model.facts import Python
 from envdoctor.model.findings import Edit
 from envdoctor.model.plan import Plan, PlannedReport
 from envdoctor.model.report import Report
-from envdoctor.repair import configuration, reversal
+from envdoctor.repair import configuration, leftovers, planning, reversal, snapshots
 from envdoctor.repair.snapshots import Installed, Snapshot
+from envdoctor.repair.transaction import Transaction
 
 
 class Result(NamedTuple):
-    """What the check after a repair showed. `left` are the findings that should have gone, or that are new."""
+    """What the check after a repair showed.
+
+    `left` are the findings that should have gone, or that are new. `others` are the errors that it left to the user.
+    """
 
     left: list[str]
+    others: list[str]
     finished: bool
 
     @property
     def repaired(self) -> bool:
         return self.finished and not self.left
+
+
+def current_plan(report: Report, book: Rulebook, python: Python) -> PlannedReport:
+    """Plans the repair, or the end of one that was interrupted: what it left says little about what was wanted.
+
+    `python` is the environment's real facts, which the report's may not be if it is redacted.
+    """
+    record = snapshots.unfinished(python)
+    if record is None or report.facts.options.torch:
+        return planning.plan(report, book)
+    steps = record.snapshot.unfinished
+    if report.redacted:  # their commands hold the real paths
+        steps = [replace(step, fix=replace(step.fix, commands=[], note=None, edit=None)) for step in steps]
+    plan = Plan(installers.detect(Patient(report.facts)), steps, interrupted=True)
+    return PlannedReport(**asdict(report), plan=plan)
+
+
+def transaction(planned: PlannedReport) -> Transaction:
+    """Prepares a plan. One that was interrupted keeps its record, so that one undo goes all the way back."""
+    python = planned.facts.python
+    record = snapshots.unfinished(python)
+    if record:
+        leftovers.clear(record, python)
+    path, before = record or (snapshots.new_path(python), snapshots.take(python))
+    steps = [step for step in planned.plan.steps if step.automatic]
+    return Transaction(
+        planned.plan.operations, Patient(planned.facts), snapshots.Record(path, replace(before, unfinished=steps))
+    )
 
 
 def missing_edit(plan: Plan) -> Edit | None:
@@ -49,4 +88,5 @@ def result(before: PlannedReport, after: Report) -> Result:
             left.append(finding.id)
     # A check that was cut short has shown nothing to be gone.
     cut_short = after.verdict == "unknown" or any(finding.id == "probe-failed" for finding in alarms)
-    return Result(left, finished=not cut_short)
+    others = [finding.id for finding in alarms if finding.severity == "error" and finding.id not in left]
+    return Result(left, others, finished=not cut_short)

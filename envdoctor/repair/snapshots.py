@@ -1,14 +1,18 @@
 """What was installed before a repair, kept on disk so that the repair can be undone."""
 
+import contextlib
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import filelock
 import msgspec
 
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Python
+from envdoctor.model.plan import Step
 from envdoctor.repair import conda_history
 from envdoctor.sources.probing.processes import Probes
 
@@ -29,10 +33,13 @@ class Installed(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Snapshot(msgspec.Struct, frozen=True):
-    """`files` are the project's, by name, with None for one that was absent.
+    """What was installed before a repair.
+
+    `files` are the project's, by name, with None for one that was absent.
 
     `touched` holds the keys of the packages that the repair changed. It is None if the repair was cut off.
     The repair's entries in conda's history lie from `history_start` to `history_end`, in bytes.
+    `unfinished` holds the repair's steps until all of them have run.
     """
 
     schema: Literal["envdoctor.snapshot/1"]
@@ -41,10 +48,12 @@ class Snapshot(msgspec.Struct, frozen=True):
     touched: list[str] | None = None
     history_start: int | None = None
     history_end: int | None = None
+    unfinished: list[Step] = []
+    taken_at: float | None = None
 
 
 def inventory(python: Python) -> list[Installed]:
-    """Of two with one name, the first on sys.path."""
+    """Lists the installed packages. Of two with one name, it gives the first on sys.path."""
     probes = Probes(INVENTORY_TIMEOUT_S)
     try:
         probes.start(python.executable or "", ["inventory"], {"timeout": INVENTORY_TIMEOUT_S})
@@ -69,7 +78,8 @@ def project_files(python: Python) -> list[Path]:
 
 def take(python: Python) -> Snapshot:
     files = {path.name: path.read_bytes().decode() if path.exists() else None for path in project_files(python)}
-    return Snapshot("envdoctor.snapshot/1", inventory(python), files, history_start=conda_history.size(python))
+    history = conda_history.size(python)
+    return Snapshot("envdoctor.snapshot/1", inventory(python), files, history_start=history, taken_at=time.time())
 
 
 def restore_files(snapshot: Snapshot, python: Python) -> None:
@@ -81,7 +91,7 @@ def restore_files(snapshot: Snapshot, python: Python) -> None:
 
 
 def folder(python: Python) -> Path:
-    """Inside the environment: it has room for downloads, and the records go when it does."""
+    """Returns where records are kept: inside the environment, which has room for downloads and takes them along."""
     prefix = Path(python.prefix or "")
     if python.kind != "system" and os.access(prefix, os.W_OK):
         return prefix / ".envdoctor"
@@ -106,11 +116,45 @@ def save(snapshot: Snapshot, path: Path) -> None:
         raise InputError(f"cannot record what is installed in {path.parent}: {error.strerror}") from None
 
 
-def latest(python: Python) -> tuple[Path, Snapshot]:
+class Record(NamedTuple):
+    """A snapshot on disk."""
+
+    path: Path
+    snapshot: Snapshot
+
+
+def latest(python: Python) -> Record | None:
+    """Returns the record of the last repair that has not been undone."""
     path = max(folder(python).glob("before-*.json"), default=None)
     if path is None:
-        raise InputError(f"there is no repair to undo for {python.executable}")
+        return None
     try:
-        return path, msgspec.json.decode(path.read_bytes(), type=Snapshot)
+        return Record(path, msgspec.json.decode(path.read_bytes(), type=Snapshot))
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
+
+
+def unfinished(python: Python) -> Record | None:
+    """Returns the record of the last repair, if that was interrupted."""
+    with contextlib.suppress(InputError):  # only an undo has to have it
+        record = latest(python)
+        if record and record.snapshot.unfinished:
+            return record
+    return None
+
+
+@contextlib.contextmanager
+def locked(python: Python) -> Iterator[None]:
+    """Keeps any other repair of this environment out. The system drops the lock however the process ends."""
+    lock = filelock.FileLock(folder(python) / "lock", timeout=0)
+    try:
+        folder(python).mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another repair of {python.prefix} is running. Wait for it to end") from None
+    except OSError as error:
+        raise InputError(f"cannot record what is installed in {folder(python)}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from envdoctor.base.errors import InputError
 from envdoctor.machine import Patient
 from envdoctor.model.findings import Operation
-from envdoctor.repair import execution, reversal, snapshots, staging
+from envdoctor.repair import execution, leftovers, reversal, snapshots, staging
 from envdoctor.repair.execution import Failure
-from envdoctor.repair.snapshots import Snapshot
+from envdoctor.repair.snapshots import Record
 from envdoctor.repair.staging import Action
 
 # Called before each action, with its number from 1 and the number of them all.
@@ -36,17 +36,15 @@ class Transaction:
     """Some operations, ready to run. Making one changes nothing, and refuses what could not be carried out."""
 
     def __init__(
-        self, operations: Sequence[Operation], patient: Patient, before: Snapshot, undoing: bool = False
+        self, operations: Sequence[Operation], patient: Patient, record: Record, undoing: bool = False
     ) -> None:
         self._python = patient.facts.python
-        # The record of an undo keeps what the undo overwrites, and is not itself undone.
-        self.path = snapshots.new_path(self._python, ".undo" if undoing else ".json")
+        self.path, self.before = record
         self._downloads = Path(f"{self.path}.downloads")
         self.actions = execution.located(staging.stage(operations, patient, self._downloads, record=not undoing))
-        self.before = before
 
     def record(self) -> None:
-        snapshots.save(self.before, self.path)
+        snapshots.save(replace(self.before, touched=None), self.path)
 
     def run(self, starting: Starting) -> Outcome:
         begun: list[Action] = []
@@ -68,6 +66,9 @@ class Transaction:
         return Outcome(failure, interrupted, self._settle(finished, any(action.phase == "change" for action in begun)))
 
     def _settle(self, finished: bool, began_to_change: bool) -> bool:
+        """Brings the record up to date, and returns whether there is anything to undo."""
+        if not finished and began_to_change:
+            leftovers.clear(Record(self.path, self.before), self._python)
         try:
             now = snapshots.take(self._python)
         except InputError:
@@ -78,7 +79,10 @@ class Transaction:
             now = replace(now, files=self.before.files)
         changed = bool(touched) or now.files != self.before.files
         if changed or finished:
-            snapshots.save(replace(self.before, touched=touched, history_end=now.history_start), self.path)
+            left = [] if finished else self.before.unfinished
+            snapshots.save(
+                replace(self.before, touched=touched, history_end=now.history_start, unfinished=left), self.path
+            )
         else:
             self.path.unlink(missing_ok=True)
         return changed

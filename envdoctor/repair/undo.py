@@ -1,18 +1,23 @@
 """Goes back to the packages from before the last repair."""
 
+from envdoctor.base.errors import InputError
 from envdoctor.fixes.commands import Commands
 from envdoctor.machine import Patient
 from envdoctor.model.findings import Operation
-from envdoctor.repair import conda_history, reversal, snapshots
+from envdoctor.repair import conda_history, leftovers, reversal, snapshots
 from envdoctor.repair.transaction import Outcome, Starting, Transaction
 
 
 class Undo:
-    """The way back. Making one changes nothing, and raises InputError if there is no repair to undo."""
+    """The way back. Making one only clears a killed repair's leftovers. Raises InputError if there is no repair."""
 
     def __init__(self, patient: Patient) -> None:
         self._python = patient.facts.python
-        self._record, self._then = snapshots.latest(self._python)
+        record = snapshots.latest(self._python)
+        if record is None:
+            raise InputError(f"there is no repair to undo for {self._python.executable}")
+        leftovers.clear(record, self._python)
+        self._record, self._then = record
         self._now = snapshots.take(self._python)
         self.files = [name for name, text in self._then.files.items() if self._now.files.get(name, text) != text]
 
@@ -25,7 +30,9 @@ class Undo:
             for operation in operations:
                 commands.run(*commands.tools.direct(operation))
         self.commands = commands.lines
-        self.transaction = Transaction(operations, patient, self._now, undoing=True)
+        # The record of an undo keeps what the undo overwrites, and is not itself undone.
+        own_record = snapshots.Record(snapshots.new_path(self._python, ".undo"), self._now)
+        self.transaction = Transaction(operations, patient, own_record, undoing=True)
 
     @property
     def needed(self) -> bool:

@@ -1,6 +1,6 @@
-"""From a file or stdin to text, whatever encoded or wrapped it."""
+"""From a file or stdin to text, also out of a notebook, an API's answer or a saved mail."""
 
-import codecs
+import contextlib
 import json
 import os
 import re
@@ -12,13 +12,28 @@ from envdoctor.base.errors import InputError
 
 LARGEST = 200_000_000
 LARGEST_JSON = 50_000_000
-MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
+# Files that hold no plain text, by the bytes at an offset, with what to do instead.
+UNPACK, COPY = "unpack it, and give the text files in it", "copy the text out of it"
+NOT_TEXT = [
+    (0, (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF"), "a picture: paste the text itself"),
+    (0, (b"%PDF",), f"a PDF: {COPY}"),
+    (0, (b"{\\rtf", b"\xd0\xcf\x11\xe0"), f"a word processor's document or an Outlook message: {COPY}"),
+    (30, (b"[Content_Types].xml", b"mimetypeapplication/vnd.oasis"), f"an office document: {COPY}"),
+    (
+        0,
+        (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc", b"Rar!"),
+        f"an archive: {UNPACK}",
+    ),
+    (257, (b"ustar",), f"an archive: {UNPACK}"),
+]
+MAIL = re.compile(rb"(?i)(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?MIME-Version:")
 OUR_OWN = re.compile(r'\s*\{\s*"schema"\s*:\s*"envdoctor\.')
-CONTROL = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
+CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def _read(name: str) -> bytes:
+    if name == "-" and sys.stdin is None:
+        raise InputError("cannot read stdin: it is closed")
     try:
         with open(sys.stdin.fileno() if name == "-" else os.path.expanduser(name), "rb", closefd=name != "-") as file:
             data = b"" if (large := os.fstat(file.fileno()).st_size > LARGEST) else file.read(LARGEST + 1)
@@ -33,30 +48,47 @@ def label(name: str) -> str:
     return "stdin" if name == "-" else name
 
 
+def _mail(data: bytes, name: str) -> str:
+    """Returns the text of a saved mail, and of the text files that are attached to it."""
+    from email import message_from_bytes, policy
+
+    texts = []
+    for part in message_from_bytes(data, policy=policy.default).walk():
+        content = part.get_payload(decode=True)
+        if not isinstance(content, bytes):
+            continue
+        if attached := part.get_filename():
+            with contextlib.suppress(InputError):  # such as the logo in a signature
+                texts.append(decode(content, attached))
+        elif part.get_content_type() == "text/plain":
+            with contextlib.suppress(LookupError):
+                texts.append(content.decode(part.get_content_charset("utf-8"), "replace"))
+    if not "".join(texts).strip():
+        raise InputError(f"{name} is a mail with no plain text: {COPY}")
+    return "\n".join(texts)
+
+
 def decode(data: bytes, name: str) -> str:
-    head = data[:4096]
-    encoding = next((encoding for mark, encoding in MARKS.items() if head.startswith(mark)), None)
-    for start, unmarked in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if not encoding and head[start::2].count(0) > len(head) / 3 and 0 not in head[1 - start :: 2][:64]:
-            encoding = unmarked
-    if head.startswith(PICTURES):
-        raise InputError(f"{name} is a picture: paste the text itself")
-    if not encoding and (head.startswith(b"%PDF") or len(head.translate(None, CONTROL)) < 0.95 * len(head)):
+    """Returns the text of UTF-8, UTF-16 or UTF-32. Any other byte becomes U+FFFD, which a report then mentions."""
+    for offset, marks, kind in NOT_TEXT:
+        if data.startswith(marks, offset):
+            raise InputError(f"{name} is {kind}")
+    if MAIL.match(data[:65_536]):
+        return _mail(data, name)
+    text = data.decode(json.detect_encoding(data), "replace")
+    if len(CONTROL.findall(text, 0, 4096)) > 0.05 * len(text[:4096]):
         raise InputError(f"{name} is binary, not text")
-    if encoding:
-        return data.decode(encoding, "replace")
-    try:
-        return codecs.getincrementaldecoder("utf-8-sig")().decode(data)  # which allows a cut in mid-character
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return text
 
 
 def _strings(node: Any, key: str = "") -> Iterator[str]:
     if isinstance(node, str):
         yield f"{key}: {node}" if key and "\n" not in node and len(node) < 80 else node
+    elif isinstance(node, list) and key in ("text", "text/plain"):  # a notebook keeps one text as a list of its lines
+        yield "".join(node)
     elif isinstance(node, list):
-        # A notebook keeps one text as a list of its lines.
-        yield from ["".join(node)] if key in ("text", "text/plain") else (s for inner in node for s in _strings(inner))
+        for member in node:
+            yield from _strings(member)
     elif isinstance(node, dict):
         if "ename" in node:
             yield f"{node['ename']}: {node.get('evalue')}"

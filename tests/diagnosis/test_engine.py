@@ -6,10 +6,10 @@ from envdoctor.diagnosis.engine import diagnose
 from envdoctor.knowledge import rulebook
 from envdoctor.model.facts import Facts
 from envdoctor.model.report import Report
-from envdoctor.redact import redacted
+from envdoctor.redact.facts import redacted
 from tests.diagnosis.changes import PASCAL, stuck, vision
 from tests.diagnosis.rows import ROWS
-from tests.machines import NO_DRIVER, alarms, cards, driver, env, machine, package, report, torch
+from tests.machines import NO_DRIVER, alarms, cards, driver, env, machine, package, report, stage, torch, words
 
 
 def test_without_facts_every_rule_is_silent():
@@ -58,3 +58,24 @@ def test_any_mix_of_faults_is_diagnosed_the_same_when_redacted_or_read_back(chan
     assert all(finding.fixes for finding in plain.findings if finding.severity != "info")
     assert plain.to_html().endswith("</html>\n") and plain.to_markdown().startswith("### ")
     assert plain.headline in " ".join(str(plain).split())
+
+
+def waiting_after_an_import_of(seconds):
+    stages = [stage("import", seconds=seconds), stage("available", "timeout", 90 - seconds)]
+    return report({"stages": stages, "probes": {"live": {"outcome": "timeout"}}})
+
+
+def test_a_deadline_that_the_import_used_up_is_no_hang():
+    result = waiting_after_an_import_of(75)
+    assert (result.verdict, [finding.id for finding in result.findings]) == ("unknown", ["probe-failed"])
+
+
+def test_a_driver_that_answered_is_not_rebooted():
+    (finding,) = waiting_after_an_import_of(2).findings
+    assert finding.id == "driver-hang" and "reboot" not in words(finding).lower()
+
+
+def test_a_stage_that_died_shows_what_it_printed():
+    probes = {"live": {"outcome": "crashed", "detail": "SIGABRT", "output": "starting\nfree(): invalid pointer"}}
+    (finding,) = report({"stages": [stage("import", "crashed", error="SIGABRT")], "probes": probes}).findings
+    assert finding.evidence[-1] == "Before that, it printed: free(): invalid pointer"

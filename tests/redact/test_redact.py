@@ -1,3 +1,5 @@
+import re
+
 import msgspec
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 
 from envdoctor.diagnosis.engine import diagnose
 from envdoctor.knowledge import rulebook
-from envdoctor.redact import redacted
+from envdoctor.redact.facts import redacted
 from tests.machines import WINDOWS, cards, env, gpu, machine, package
 
 ALICE = {"machine.user": "alice", "machine.home": "/home/alice", "machine.hostname": "vm.corp.example"}
@@ -103,3 +105,46 @@ def test_a_users_name_is_nowhere_in_a_ticket(name, before, after):
 def test_a_user_named_like_an_installer_does_not_spoil_its_name():
     facts = machine({"machine.user": "mamba", "python.conda": {"tool": "mamba"}})
     assert redacted(facts).python.conda.tool == "mamba"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "train.py --password zzsecret4 --epochs 3",
+        "train.py --wandb_key zzsecret4",
+        "train.py --api-key='zz secret4'",
+        "Command '['false', '--wandb-key', 'zzsecret4']' returned non-zero exit status 1.",
+        'wandb.login(key="zzsecret4")',
+        'login("zzsecret4")',
+        'os.environ["WANDB_API_KEY"] = "zzsecret4"',
+        'os.environ.setdefault("HF_TOKEN", "zzsecret4")',
+        '{\\"apiKey\\": \\"zzsecret4\\"}',
+        "DB_PASS=zzsecret4 python a.py",
+        "curl -u me:zzsecret4 -H 'Authorization: Basic zzsecret4'",
+        "https://bucket.example/x?sig=zzsecret4",
+        "wandb login zzsecret4zzsecret4",
+        "the run used 0123456789abcdef0123456789abcdef01234567",
+    ],
+)
+def test_a_secret_goes(text):
+    assert not re.search("secret4|0123", clean(text))
+    assert clean(clean(text)) == clean(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "KeyError: 'input_ids'",
+        'Missing key(s) in state_dict: "fc.weight"',
+        "sorted(rows, key=len), max_tokens=512, pad_token=None, --max-token 512 --tokenizer bert",
+        "could not insert 'nvidia': Key was rejected by service",
+        "docker run -u 1000:1000 image",
+        "/cache/0123456789abcdef0123456789abcdef01234567/model.bin",
+    ],
+)
+def test_what_only_looks_secret_stays(text):
+    assert clean(text) == text
+
+
+def test_a_name_of_digits_goes():
+    assert clean("/scratch/20231234/env 12.4", {"machine.user": "20231234"}) == "/scratch/<user>/env 12.4"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import jsonschema
 import pytest
 
@@ -79,7 +80,7 @@ def test_a_repair_works_and_can_be_undone_once(broken, installer):
     assert "Repaired cuda-lib-shadowed." in done.stdout
     assert done.stdout.index("Downloading") < done.stdout.index("Removing")
     assert broken.install.runs("import torch").returncode == 0
-    assert [path.suffix for path in (broken.install.folder / ".envdoctor").iterdir()] == [".json"]
+    assert [path.suffix for path in (broken.install.folder / ".envdoctor").glob("before*")] == [".json"]
     broken.go_back(done.stdout, "--installer", installer)
     again = broken.fix("--undo", "--yes")
     assert (again.returncode, "there is no repair to undo" in again.stderr) == (2, True)
@@ -109,7 +110,7 @@ def test_nothing_changes_without_consent_or_when_a_download_fails(broken, tmp_pa
         assert "Downloading nvidia-nccl-cu13 failed" in failed.stdout
         assert "The same packages are installed as before." in failed.stdout
     assert broken.state() == broken.as_it_was
-    assert list((broken.install.folder / ".envdoctor").iterdir()) == []
+    assert list((broken.install.folder / ".envdoctor").glob("before*")) == []
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,40 @@ def test_there_is_a_way_back_from_a_repair_that_stops_half_way(broken, mishap, s
     assert (done.returncode, said in done.stdout) == (status, True), done.stdout + done.stderr
     assert broken.state() == (["nvidia_nccl_cu13"], None)
     broken.go_back(done.stdout)
+
+
+def test_a_killed_repair_is_finished_and_its_leftovers_are_cleared(broken):
+    site = broken.install.site
+    (site / "~ld").mkdir()
+    leftovers = [site / "~orch", site / "half-1.0.dist-info"]
+    broken.while_installing(
+        f"[os.mkdir(path) for path in {list(map(str, leftovers))}]; os.kill(os.getppid(), 9); os._exit(1)"
+    )
+    assert broken.fix("--apply", "--yes").returncode == 137
+    (site / "meddler.pth").unlink()
+    assert "The last repair was interrupted" in broken.fix().stdout
+
+    done = broken.fix("--apply", "--yes")
+    assert (done.returncode, "Repaired cuda-lib-shadowed." in done.stdout) == (0, True), done.stdout
+    assert [path.exists() for path in (*leftovers, site / "~ld")] == [False, False, True]
+    assert [path.suffix for path in (broken.install.folder / ".envdoctor").glob("before*")] == [".json"]
+    broken.go_back(done.stdout)
+
+
+def test_two_repairs_do_not_run_at_once(empty):
+    (empty.folder / ".envdoctor").mkdir()
+    with filelock.FileLock(empty.folder / ".envdoctor/lock"):
+        done = lab.run("fix", "--python", empty.python, "--undo")
+    assert (done.returncode, "another repair" in done.stderr) == (2, True)
+
+
+def test_a_repair_that_leaves_an_error_does_not_call_itself_one(broken):
+    done = broken.fix("--apply", "--yes", "--require-gpu")
+    assert (done.returncode, "Repaired" in done.stdout, "not enough: the check finds no-gpu" in done.stdout) == (
+        1,
+        False,
+        True,
+    )
 
 
 def test_it_fails_if_the_commands_succeed_and_the_fault_stays(broken):

@@ -59,6 +59,8 @@ def no_gpu(patient: Patient) -> Signs:
         yield sign("wsl")
     elif facts.machine.pci is None:
         yield sign("unseen")
+    elif patient.pasted:  # it may have that from a sentence rather than from the bus
+        yield sign("stated")
     elif makers := [name for vendor, name in VENDORS.items() if patient.on_bus(vendor)]:
         yield sign("others", makers=" and ".join(makers))
     else:
@@ -174,8 +176,11 @@ def driver_hang(patient: Patient) -> Signs:
             continue
         long_enough = stage.seconds >= SHORTEST_HANG_S.get(stage.probe, float("inf"))
         compiling = stage.name == "context" and any(not patient.loads_lazily(gpu) for gpu in patient.examined)
-        if long_enough and stage.name in DRIVER_STAGES and not compiling:
-            yield sign("hang", stage=stage.name, seconds=round(stage.seconds))
+        # Then most of the time went to something else, such as an import from a slow disk.
+        used_up = stage.seconds < sum(done.seconds for done in patient.facts.stages if done.probe == stage.probe) / 2
+        if long_enough and stage.name in DRIVER_STAGES and not compiling and not used_up:
+            answered = stage.probe == "live" and patient.libcuda.init == 0 and patient.facts.driver.nvml_status == 0
+            yield sign("in-torch" if answered else "hang", stage=stage.name, seconds=round(stage.seconds))
 
 
 def driver_too_old(patient: Patient) -> Signs:

@@ -6,11 +6,19 @@ from envdoctor.machine import Patient
 from envdoctor.machine.patient import OPTIONAL_STAGES
 from envdoctor.model.facts import Probe, Stage
 
+LAST_LINES = 3
 NATIVE = ("nvml", "libcuda", "live")
 
 
 def _signalled(stage: Stage) -> bool:
     return stage.outcome == "crashed" and (stage.error or "").startswith(("SIG", "exit status 0xc"))
+
+
+def _last_words(probe: Probe | None) -> Signs:
+    """Yields the last lines that a probe printed before it died."""
+    if probe and probe.outcome == "crashed":
+        for line in (probe.output or "").splitlines()[-LAST_LINES:]:
+            yield sign("output", line=line)
 
 
 def native_crash(patient: Patient) -> Signs:
@@ -24,6 +32,7 @@ def native_crash(patient: Patient) -> Signs:
         else:
             case = "torch" if stage.probe == "live" else "driver"
         yield sign(case, stage=stage.name, signal=stage.error)
+        yield from _last_words(patient.facts.probes.get(stage.probe))
 
 
 def _broke(stage: Stage) -> bool:
@@ -63,6 +72,7 @@ def cuda_failed(patient: Patient) -> Signs:
         on_the_gpu = stage.probe == "live" and stage.name not in ("import", "numpy", *OPTIONAL_STAGES)
         if on_the_gpu and _broke(stage) and not _has_a_milder_finding(stage, patient):
             yield sign("failed", stage=stage.name, error=first_line(stage.error))
+            yield from _last_words(facts.probes.get(stage.probe))
     if _expects_a_gpu(patient) and facts.live.available is False and patient.passed("available"):
         reason = first_line(next(reversed(facts.live.warnings), "It gave no reason."))
         yield sign("unavailable", reason=reason.partition(" (Triggered")[0])
@@ -82,8 +92,7 @@ def _unfinished(name: str, probe: Probe, stages: list[Stage], patient: Patient) 
         yield sign("garbled", probe=name, detail=probe.detail)
     elif probe.outcome == "crashed" and not has_own_finding:
         yield sign("died", probe=name, place=place, detail=probe.detail)
-        if probe.output:
-            yield sign("output", line=probe.output.splitlines()[-1])
+        yield from _last_words(probe)
 
 
 def probe_failed(patient: Patient) -> Signs:

@@ -35,7 +35,7 @@ from envdoctor.model.facts.install import (
 )
 from envdoctor.model.facts.pasted import Memory, Origin, Paste
 from envdoctor.model.facts.program import Location, Observation
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 from envdoctor.model.facts.run import Run
 from envdoctor.model.facts.scan import Scan
 from envdoctor.model.facts.trials import (
@@ -109,14 +109,14 @@ class Options(Record, frozen=True):
     quick: bool = False
     require_gpu: bool = False
     building: bool = False
-    ignore: list[str] = []
+    ignore: list[Public] = []
     timeout: float | None = None
     shell: Shell | None = None
-    device: str | None = None
+    device: Public | None = None
     model: str | None = None
     repeat: int | None = None
     installer: Installer | None = None
-    torch: str | None = None
+    torch: Public | None = None
 
 
 class Facts(Record, frozen=True):

@@ -4,14 +4,14 @@ from typing import Literal
 
 from msgspec import field
 
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 
 
 class PciDevice(Record, frozen=True):
-    vendor: str
-    device: str
-    bus_id: str | None = None
-    driver: str | None = None
+    vendor: Public
+    device: Public
+    bus_id: Public | None = None
+    driver: Public | None = None
 
 
 class Machine(Record, frozen=True):
@@ -22,15 +22,15 @@ class Machine(Record, frozen=True):
 
     os: Literal["linux", "windows", "macos", "other"] | None = None
     name: str | None = None
-    distribution: str | None = None
-    distribution_version: str | None = None
-    distribution_like: list[str] = []
+    distribution: Public | None = None
+    distribution_version: Public | None = None
+    distribution_like: list[Public] = []
     driver_runfile: bool | None = None
     kernel: str | None = None
-    arch: str | None = None
-    glibc: str | None = None
+    arch: Public | None = None
+    glibc: Public | None = None
     wsl: bool | None = None
-    container: str | None = None
+    container: Public | None = None
     jetson: bool | None = None
     apple_silicon: bool | None = None
     rocm: bool | None = None
@@ -47,9 +47,9 @@ class Machine(Record, frozen=True):
 class CudaDevice(Record, frozen=True):
     """A GPU that `shares_memory` with the host is part of the processor, or has a coherent link to it."""
 
-    name: str | None = None
-    capability: str | None = None
-    bus_id: str | None = None
+    name: Public | None = None
+    capability: Public | None = None
+    bus_id: Public | None = None
     shares_memory: bool | None = None
 
 
@@ -60,7 +60,7 @@ class Libcuda(Record, frozen=True):
     error: str | None = None
     path: str | None = None
     file: str | None = None
-    cuda: str | None = None
+    cuda: Public | None = None
     init: int | None = None
     devices: list[CudaDevice] | None = None
 
@@ -69,7 +69,7 @@ class KernelModule(Record, frozen=True):
     """`built` says whether one is installed for the running kernel."""
 
     loaded: bool | None = None
-    version: str | None = None
+    version: Public | None = None
     open: bool | None = None
     uvm: bool | None = None
     built: bool | None = None
@@ -78,8 +78,8 @@ class KernelModule(Record, frozen=True):
 class Driver(Record, frozen=True):
     """`version` and `cuda` are NVML's, as in the header of nvidia-smi."""
 
-    version: str | None = None
-    cuda: str | None = None
+    version: Public | None = None
+    cuda: Public | None = None
     nvml_status: int | None = None
     libcuda: Libcuda = field(default_factory=Libcuda)
     module: KernelModule = field(default_factory=KernelModule)
@@ -109,11 +109,11 @@ class Gpu(Record, frozen=True):
     """
 
     index: int
-    name: str | None = None
+    name: Public | None = None
     uuid: str | None = None
-    capability: str | None = None
-    bus_id: str | None = None
-    pci_id: str | None = None
+    capability: Public | None = None
+    bus_id: Public | None = None
+    pci_id: Public | None = None
     lost: bool | None = None
     nvml_status: int | None = None
     memory_mib: int | None = None
@@ -126,7 +126,7 @@ class Gpu(Record, frozen=True):
     driver_model: Literal["wddm", "tcc", "mcdm"] | None = None
     vgpu_licensed: bool | None = None
     link: Link | None = None
-    throttle: list[str] | None = None
+    throttle: list[Public] | None = None
     temperature_c: int | None = None
     clock_mhz: int | None = None
     max_clock_mhz: int | None = None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 
 
 class Conda(Record, frozen=True):
@@ -20,15 +20,15 @@ class Project(Record, frozen=True):
 
     tool: Literal["uv", "poetry", "pdm", "pixi"]
     file: str | None = None
-    locked_torch: str | None = None
-    indexes: list[str] = []
+    locked_torch: Public | None = None
+    indexes: list[Public] = []
 
 
 class Python(Record, frozen=True):
     executable: str | None = None
-    chosen_by: str | None = None
-    version: str | None = None
-    implementation: str | None = None
+    chosen_by: Public | None = None
+    version: Public | None = None
+    implementation: Public | None = None
     bits: int | None = None
     free_threaded: bool | None = None
     prefix: str | None = None
@@ -45,7 +45,7 @@ class Nvcc(Record, frozen=True):
     """`selected` marks the one that torch would build extensions with."""
 
     path: str | None = None
-    version: str | None = None
+    version: Public | None = None
     selected: bool = False
 
 
@@ -53,12 +53,12 @@ class Compiler(Record, frozen=True):
     found: bool | None = None
     path: str | None = None
     family: Literal["gcc", "clang", "msvc"] | None = None
-    version: str | None = None
+    version: Public | None = None
 
 
 class Toolkit(Record, frozen=True):
     home: str | None = None
-    chosen_by: str | None = None
+    chosen_by: Public | None = None
     nvccs: list[Nvcc] | None = None
     compiler: Compiler = field(default_factory=Compiler)
 
@@ -66,13 +66,13 @@ class Toolkit(Record, frozen=True):
 class Library(Record, frozen=True):
     """A CUDA library that the loader will take. `replaced` lists the wheels whose own copy it overwrote."""
 
-    name: str
+    name: Public
     path: str
     through: Literal["rpath", "sys.path", "LD_LIBRARY_PATH", "LD_PRELOAD", "system"] | None = None
     file: str | None = None
-    package: str | None = None
-    version: str | None = None
-    replaced: list[str] = []
+    package: Public | None = None
+    version: Public | None = None
+    replaced: list[Public] = []
 
 
 class LinkProblem(Record, frozen=True):
@@ -87,9 +87,9 @@ class LinkProblem(Record, frozen=True):
 class Requirement(Record, frozen=True):
     """The `range` of torch that an installed package accepts, where its `marker` holds."""
 
-    package: str
-    version: str
-    range: str
+    package: Public
+    version: Public
+    range: Public
     marker: str | None = None
 
 
@@ -98,15 +98,15 @@ class Torch(Record, frozen=True):
 
     installed: bool | None = None
     path: str | None = None
-    version: str | None = None
+    version: Public | None = None
     backend: Literal["cuda", "rocm", "xpu", "cpu"] | None = None
-    cuda: str | None = None
-    hip: str | None = None
+    cuda: Public | None = None
+    hip: Public | None = None
     complete: bool | None = None
     shadowed_by: str | None = None
-    sass: list[str] | None = None
-    ptx: list[str] | None = None
-    requires: dict[str, str] = {}
+    sass: list[Public] | None = None
+    ptx: list[Public] | None = None
+    requires: dict[Public, Public] = {}
     wanted_by: list[Requirement] = []
     libraries: list[Library] = []
     link_problems: list[LinkProblem] | None = None
@@ -124,11 +124,11 @@ class Damage(Record, frozen=True):
 class Package(Record, frozen=True):
     """`build` is the version in its version.py. Only packages linked against torch have `link_problems`."""
 
-    name: str
-    version: str
+    name: Public
+    version: Public
     site: str | None = None
-    installer: str | None = None
-    build: str | None = None
+    installer: Public | None = None
+    build: Public | None = None
     requires_torch: str | None = None
     damage: list[Damage] = []
     link_problems: list[LinkProblem] | None = None

@@ -1,6 +1,6 @@
 """What was seen in the user's program, by reading it or by watching it run."""
 
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 
 
 class Location(Record, frozen=True):
@@ -16,8 +16,8 @@ class Location(Record, frozen=True):
 class Observation(Record, frozen=True):
     """A case of a rule. `values` fill its placeholders, and `change` is the code as it should be."""
 
-    rule: str
-    case: str
+    rule: Public
+    case: Public
     location: Location | None = None
     values: dict[str, str | int | float] = {}
     change: list[str] = []

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from envdoctor.model.facts.program import Location
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 
 FEWEST_STEPS = 8
 
@@ -141,10 +141,10 @@ class Run(Record, frozen=True):
     seconds: float
     program: str = ""
     status: int | None = None
-    signal: str | None = None
+    signal: Public | None = None
     stopped_by: Literal["duration", "signal"] | None = None
     reached: Literal["nothing", "python", "torch"] = "torch"
-    torch: str | None = None
+    torch: Public | None = None
     failure: Failure | None = None
     loops: list[Loop] = []
     loads: list[Load] = []

@@ -3,28 +3,28 @@
 from typing import Literal
 
 from envdoctor.model.facts.hardware import Link
-from envdoctor.model.facts.record import Record
+from envdoctor.model.facts.record import Public, Record
 
 
 class Trial(Record, frozen=True):
     """What was measured on one device. `link` and `throttle` were read under load."""
 
-    device: str
-    name: str | None = None
+    device: Public
+    name: Public | None = None
     skipped: bool = False
     round_trip: bool | None = None
     transfer_seconds: float | None = None
     transfer_bytes: int | None = None
     copy_gbps: float | None = None
     link: Link | None = None
-    throttle: list[str] | None = None
+    throttle: list[Public] | None = None
 
 
 class Live(Record, frozen=True):
     available: bool | None = None
     backend: Literal["cuda", "xpu", "mps"] | None = None
     mps_error: str | None = None
-    arch_list: list[str] | None = None
+    arch_list: list[Public] | None = None
     cudnn: int | None = None
     warnings: list[str] = []
     devices: list[Trial] = []
@@ -60,7 +60,7 @@ class Alternative(Record, frozen=True):
 
 
 class PeerCopies(Record, frozen=True):
-    to: str
+    to: Public
     bytes: int
     seconds: list[float]
     intact: bool | None = None
@@ -69,7 +69,7 @@ class PeerCopies(Record, frozen=True):
 class Measurement(Record, frozen=True):
     """The raw samples of bench-transfer on one device. `utilization` was read before it began."""
 
-    device: str
+    device: Public
     utilization: int | None = None
     no_room: str | None = None
     model: Model | None = None
@@ -83,8 +83,8 @@ class Measurement(Record, frozen=True):
 class Stage(Record, frozen=True):
     """One step of a probe. `device` is CUDA's number for the GPU."""
 
-    probe: str
-    name: str
+    probe: Public
+    name: Public
     outcome: Literal["ok", "failed", "crashed", "timeout"]
     seconds: float
     device: int | None = None

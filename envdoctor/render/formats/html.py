@@ -101,11 +101,21 @@ def body(blocks: Sequence[Block]) -> str:
     return "\n".join(filter(None, map(_block, blocks)))
 
 
+def _summary(document: Document) -> list[str]:
+    """Repeats the headings of the findings at the very top, where they survive a page that is cut short."""
+    headings = []
+    for block in document.blocks:
+        if isinstance(block, Section) and "`" in block.label:
+            headings.append(_text(f"{block.label} {block.title}"))
+    return ['<meta name="description" content="', *headings, '">'] if headings else []
+
+
 def write(document: Document) -> str:
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        *_summary(document),
         f"<title>envdoctor: {_text(document.headline)}</title><style>{STYLE}</style></head><body>",
         f'<h1 class="{document.verdict or "unknown"}">{prose(document.headline)}</h1>',
         body(document.blocks),

@@ -87,6 +87,8 @@ def _all_paragraphs(blocks: Sequence[Block]) -> list[str]:
 
 def _folded(attachment: Attachment, room: int) -> list[str]:
     data = json.dumps(attachment.data, separators=(",", ":"))
+    # With no space and no quote mark in it, it can be put together again however a mail program wraps and quotes it.
+    data = data.replace(" ", "\\u0020").replace(">", "\\u003e")
     if len(data) > room and "machines" in attachment.data:
         note = {"schema": attachment.data["schema"], "note": "Too long to post. JSON and HTML have them."}
         data = json.dumps(note, separators=(",", ":"))

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -52,9 +53,14 @@ class _Page:
         self.unicode = _takes_unicode(console)
 
     def text(self) -> str:
-        with self._console.capture() as captured:
-            self._console.print(Text("\n").join(self._lines), soft_wrap=True)
-        return captured.get()
+        # A console of its own, since even capturing touches the stream, which may be full or closed.
+        buffer = io.StringIO()
+        colours: Any = self._console.color_system
+        console = Console(
+            file=buffer, color_system=colours, force_terminal=bool(colours), force_jupyter=False, legacy_windows=False
+        )
+        console.print(Text("\n").join(self._lines), soft_wrap=True)
+        return buffer.getvalue()
 
     def line(self, text: str = "", style: str = "") -> None:
         """Adds a line that is never wrapped."""

@@ -17,7 +17,9 @@ def of_report(report: Report) -> str:
     if numbers(report.facts.torch.version)[:3] > numbers(tables.newest_release().torch):
         sentences.append("This PyTorch is newer, and was judged without the tables.")
     if report.facts.paste and report.facts.paste.shortened:
-        sentences.append("The text was long, and only its start and end were read.")
+        sentences.append("The text was long, and only its start, its end and its errors were read.")
+    if report.facts.paste and report.facts.paste.garbled:
+        sentences.append("Part of the text is not UTF-8, and could not be read.")
     return " ".join(sentences)
 
 

@@ -47,6 +47,9 @@ def to_apply(report: PlannedReport) -> Document:
     """Returns the plan alone, as it is shown before the question whether to carry it out."""
     installer = report.plan.installer.replace("-", " ")
     target = Prose(f"For {report.facts.python.executable}, with {installer}.", "dim")
+    if report.plan.interrupted:
+        choice = Prose("These steps finish it. `envdoctor fix --undo` goes back to before it instead.")
+        return Document("The last repair was interrupted", "warning", [target, choice, *steps(report)])
     return Document(f"{report.headline}. {_size(report)}.", report.verdict, [target, *steps(report)])
 
 

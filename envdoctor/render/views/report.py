@@ -22,8 +22,10 @@ def overview(facts: Facts) -> list[machine.Row]:
 
 def _next_step(step: NextStep, audience: Audience) -> Section:
     question = "Could you post the output of this?" if audience.ticket else "The output of this would settle it:"
-    candidates = f"{step.title}. Candidates: {', '.join(step.candidates)}."
-    return Section([Prose(candidates), Prose(question), Code([step.command])])
+    blocks: list[Block] = [Prose(f"{step.title}. Candidates: {', '.join(step.candidates)}.")]
+    if step.error:
+        blocks.append(Prose(f"{step.package} raised: {step.error}" if step.package else f"It says: {step.error}"))
+    return Section([*blocks, Prose(question), Code([step.command])])
 
 
 def blocks(report: Report, audience: Audience) -> list[Block]:

@@ -77,7 +77,7 @@ def _machine(notes: Notes) -> None:
         and not notes.get("options.require_gpu")
     ):
         notes.drop("driver.libcuda.found")
-    _copy(notes, "torch.cuda" if notes.get("torch.cuda") else "toolkit.nvcc", "paste.presumed_cuda")
+    _copy(notes, "torch.cuda" if notes.get("torch.cuda") else "toolkit.nvcc", "paste.presumed_cuda", trust=Trust.STATED)
     notes.drop("conda.")
     notes.entries.pop("toolkit.nvcc", None)
 

@@ -3,11 +3,12 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from envdoctor.base.text import common_start
 from envdoctor.knowledge import patterns
 from envdoctor.model.facts import Origin
+from envdoctor.redact import secrets
 from envdoctor.sources.paste import sieve
 from envdoctor.sources.paste.sieve import PIECE, Line
 
@@ -22,7 +23,7 @@ PREFIX = re.compile(
     r"|\[?\d{4}-\d\d-\d\d[T ][\d:.,]{5,20}(?:Z|[+-][\d:]{4,5})?\]?)){1,8} ?"
 )
 PLAIN = str.maketrans(
-    {**dict.fromkeys("\u00a0\u2007\u202f\u3000\t", " "), **dict.fromkeys("\u200b\ufeff\0", None), "\uff1a": ":"}
+    {**dict.fromkeys("\u00a0\u2007\u202f\u3000\ufffd\t", " "), **dict.fromkeys("\u200b\ufeff\0", None), "\uff1a": ":"}
     | {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 )
 
@@ -78,9 +79,12 @@ def _rejoined(lines: list[Line]) -> list[Line]:
 
 
 class Text:
-    def __init__(self, raw: str, name: str | None = None) -> None:
-        """`name` is for telling several files apart."""
-        kept, self.shortened = sieve.lines(raw)
+    """One pasted text, ready to be searched."""
+
+    def __init__(self, raw: str, name: str | None = None, wanted: Sequence[str] = ()) -> None:
+        """`name` tells several files apart. Of a long text, the lines that match a `wanted` signature are kept."""
+        kept, self.shortened = sieve.lines(raw, wanted)
+        self.garbled = any("\ufffd" in TERMINAL_CODES.sub("", line) for _, line in kept)
         lines = _rejoined([(number, clean(line)) for number, line in _unescaped(_without_log_prefix(kept))])
         self.name = name
         self.text = "\n".join(re.sub(" {3,}", "  ", line) for _, line in lines if line) + "\n"
@@ -95,8 +99,14 @@ class Text:
         return next(self.all(pattern), None)
 
     def origin(self, match: re.Match[str], reach: int = LONGEST_QUOTE // 2) -> Origin:
-        """The lines of a match. Of a long one, only `reach` characters to either side."""
+        """Returns the lines of a match. Of a long one, it keeps the whole words within `reach` to either side."""
         index = min(bisect_right(self._starts, match.start()), len(self._numbers)) - 1
-        start = max(self._starts[index], match.start() - reach)
-        end = min(self.text.find("\n", max(match.start(), match.end() - 1)), match.end() + reach, start + 8 * reach)
-        return Origin("paste", self.name, self._numbers[index], " ".join(self.text[start:end].split()))
+        end = self.text.find("\n", max(match.start(), match.end() - 1))
+        line = " ".join(self.text[self._starts[index] : end].split())
+        # Secrets go first, since one that is cut, or that has lost its label, cannot be recognised.
+        line = secrets.remove(line)
+        found = " ".join(match[0].split())
+        start = max(line.find(found[:40]), 0)
+        first = line.rfind(" ", 0, start - reach) + 1 if start > reach else 0
+        last = line.find(" ", start + min(len(found), 6 * reach) + reach)
+        return Origin("paste", self.name, self._numbers[index], line[first:last] if last > 0 else line[first:])

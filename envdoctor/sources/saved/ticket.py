@@ -7,6 +7,7 @@ import contextlib
 import html
 import json
 import re
+from collections import Counter
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -15,10 +16,14 @@ from msgspec.structs import replace
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Facts
 from envdoctor.model.fleet import MachineFacts, Unreached
-from envdoctor.sources.paste.text import clean
+from envdoctor.sources.paste.text import PREFIX, plain
 
 MENTION = re.compile(r"envdoctor\.(report|fleet|probes)/(\d{0,9})")
 LONGEST_TICKET = 20_000_000
+
+
+class Damaged(InputError):
+    """A ticket whose facts are not whole. Its findings may still be there."""
 
 
 class Ticket(msgspec.Struct):
@@ -42,7 +47,7 @@ class Summary(msgspec.Struct):
 
 
 class Saved(NamedTuple):
-    """`rest` is the text around them. A summary is `many` even if only one machine answered."""
+    """The machines in a text. `rest` is the text around them. A summary is `many` even if only one machine answered."""
 
     machines: list[MachineFacts]
     unreached: list[Unreached]
@@ -64,46 +69,47 @@ def _with_source(facts: Facts) -> Facts:
     return facts
 
 
-def _decode(text: str, schema: str) -> object:
-    """The JSON object that holds the first mention of the schema."""
-    mention = re.search(r'"schema"\s*:\s*"' + re.escape(schema), text)
-    starts = (text.rfind("{", 0, mention.start()), text.find("{")) if mention else ()
-    for start in starts:
-        try:
-            found = json.JSONDecoder(strict=False).raw_decode(text, max(start, 0))[0]
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(found, dict) and str(found.get("schema")).startswith(schema):
-            return found
-    return None
+def _unwrapped(text: str) -> str:
+    """Undoes the quoting, prefixing and wrapping of a mail program or a log."""
+    lines = [PREFIX.sub("", plain(line)) for line in text.splitlines()]
+    if not any(" " in line.strip() for line in lines if '":' in line):  # the spaces that belong in it are escaped
+        return "".join("".join(lines).split())
+    # The first release's Markdown has plain spaces. A line was broken at one, unless it ends in a hyphen or is full.
+    width = Counter(map(len, filter(None, lines))).most_common(1)[0][0]
+    hard = sum(len(line) == width for line in lines) > len(lines) / 2
+    return "".join(line if line.endswith("-") or (hard and len(line) == width) else f"{line} " for line in lines)
 
 
 def _document(text: str, name: str, schema: str, kind: type[Document]) -> Document:
+    """Decodes the JSON object that holds the first mention of the schema."""
     # Most are just as they were written, and then decode many times faster.
     with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-        at = text.find(schema)
-        start = text.rfind("{", 0, at)
-        fence = text.find("\n```", at)
-        return msgspec.json.decode(text[start : fence if fence > 0 else None], type=kind)
-    document = _decode(text, schema)
-    if document is None and "&quot;schema" in text:
-        document = _decode(html.unescape(text.replace("&quot;", '"')), schema)
-    for glue in ("", " ") if document is None else ():  # mail wraps between words or within them
-        document = document or _decode(html.unescape(glue.join(map(clean, text.splitlines()))), schema)
-    if document is None:
-        raise InputError(f"{name} holds an envdoctor ticket that is cut short or altered: ask for it as an attachment")
-    try:
-        # Through JSON again, which has no lone surrogates.
-        return msgspec.json.decode(json.dumps(document, ensure_ascii=False).encode("utf-8", "replace"), type=kind)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{name} is not a valid ticket: {error}") from None
+        mention = text.find(schema)
+        fence = text.find("\n```", mention)
+        return msgspec.json.decode(text[text.rfind("{", 0, mention) : fence if fence > 0 else None], type=kind)
+    if "&quot;schema" in text:
+        text = html.unescape(text)
+    text = _unwrapped(text)
+    # The schema is the first key, unless a tool has sorted them.
+    for start in (text.rfind("{", 0, text.find(schema)), text.find("{")):
+        try:
+            found = json.JSONDecoder().raw_decode(text, max(start, 0))[0]
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(found, dict) and found.get("schema") == schema:
+            try:  # through JSON again, which has no lone surrogates
+                return msgspec.json.decode(json.dumps(found, ensure_ascii=False).encode("utf-8", "replace"), type=kind)
+            except msgspec.DecodeError as error:
+                raise InputError(f"{name} is not a valid ticket: {error}") from None
+    raise Damaged(f"{name} holds an envdoctor ticket that is cut short or altered: ask for it as an attachment")
 
 
 def _around(text: str, at: int) -> str:
-    """Without our own words, which quote errors and would be read as more of them."""
+    """Returns the text around a ticket. Our own words quote errors, and would be read as more of them."""
     if "<details>" not in text[:at] or text.lstrip().lower().startswith("<!doctype"):
         return ""
-    start, end = text.rfind("\n### ", 0, at) + 1, text.find("with knowledge of", at)
+    headlines = [match.start() for match in re.finditer(r"(?m)^[^\n#]{0,80}### (?<!####.)", text[:at])]
+    start, end = max(headlines, default=0), text.find("with knowledge of", at)
     return text[:start] + "\n" * text.count("\n", start, end) + (text[end:] if end > 0 else "")
 
 

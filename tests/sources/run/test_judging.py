@@ -16,7 +16,7 @@ from envdoctor.knowledge import rulebook
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts, Location, Machine, Observation
 from envdoctor.model.facts.run import Failure, Hoard, Lateness, Line, Load, Loop, Reading, Run, Source, Span
-from envdoctor.redact import redacted
+from envdoctor.redact.facts import redacted
 from tests.lab import ROOT
 
 BOOK = rulebook.builtin()

@@ -16,10 +16,12 @@ from envdoctor.sources.paste.readers import (
     paths,
     statements,
     torch_config,
+    tracebacks,
 )
 
 READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (errors.read, Trust.FAILED),
+    (tracebacks.read, Trust.FAILED),
     (nvidia_smi_query.read, Trust.REPORTED),
     (collect_env.read, Trust.REPORTED),
     (nvidia_smi.read, Trust.REPORTED),

@@ -94,8 +94,8 @@ def read(sheet: Sheet) -> None:
     sheet.take("driver.version", r"(?i)\bdriver" + IS + DRIVER)
     sheet.take("torch.cuda", r"(?i)(?:torch cuda|(?:built|compiled) with cuda)" + IS + CUDA)
     sheet.take("toolkit.nvcc", r"(?i)(?:cuda ?toolkit|nvcc)" + IS + CUDA)
-    # Which of the three CUDA versions a bare "CUDA 11.8" is, no one can tell. This one raises no alarm.
-    sheet.at(Trust.GUESSED).take("toolkit.nvcc", r"(?i)(?<![\w./-])cuda(?:/cudnn version)?[ ]?[:=]? " + CUDA)
+    # Which of the three CUDA versions a bare "CUDA 11.8" is, no one can tell. It only helps to guess the build.
+    sheet.at(Trust.GUESSED).take("paste.presumed_cuda", r"(?i)(?<![\w./-])cuda(?:/cudnn version)?[ ]?[:=]? " + CUDA)
     sheet.mark(r"(?i)\bslow|\btakes? [^\n]{0,30}(?:minutes|long|forever)", {"paste.slow": True})
     _system(sheet)
     _gpus(sheet)
