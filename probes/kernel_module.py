@@ -15,6 +15,18 @@ LOG_LINE = re.compile(
 )
 
 
+# Where GKE, Colab, Google's container OS, the GPU operator, NixOS and Apptainer keep the driver's libraries.
+DRIVER_FOLDERS = (
+    "/usr/local/nvidia/lib64",
+    "/usr/lib64-nvidia",
+    "/var/lib/nvidia/lib64",
+    "/home/kubernetes/bin/nvidia/lib64",
+    "/run/nvidia/driver/usr/lib/x86_64-linux-gnu",
+    "/run/opengl-driver/lib",
+    "/.singularity.d/libs",
+)
+
+
 def kernel_log() -> list[str]:
     """The driver's last complaints. Most systems show them to root only."""
     lines: list[str] = []
@@ -51,5 +63,6 @@ def observe(root: str = "") -> dict[str, Any]:
         # /dev/nvidiactl proves nothing: for root, the libraries create it even with no GPU.
         "device_nodes": [name for name in listdir(root + "/dev") if re.fullmatch(r"nvidia\d+|dxg", name)],
         "wsl_libcuda": os.path.exists(root + "/usr/lib/wsl/lib/libcuda.so.1"),
+        "folders": [folder for folder in DRIVER_FOLDERS if os.path.exists(f"{root}{folder}/libcuda.so.1")],
         "log": kernel_log(),
     }

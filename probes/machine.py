@@ -22,16 +22,24 @@ def os_release(root: str = "") -> dict[str, str]:
 
 
 def container(root: str = "") -> str:
-    """The kind of container that this is, or "none"."""
-    if "KUBERNETES_SERVICE_HOST" in os.environ:
-        return "kubernetes"
-    if os.path.exists(root + "/.singularity.d"):
+    """Returns the kind of container that this is, or "none". Of two nested ones, the inner comes first."""
+    mounts = read(root + "/proc/self/mountinfo") or ""
+    # enroot gives ENROOT_PID only to its hooks, which may pass it on. It always mounts its lock file.
+    if "ENROOT_PID" in os.environ or re.search(r"(?m)^(\S+ ){4}/\.lock ", mounts):
+        return "enroot"
+    if os.path.exists(root + "/.singularity.d") or {"APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"} & set(os.environ):
         return "apptainer"
+    # A login over ssh has none of the pod's variables.
+    if "KUBERNETES_SERVICE_HOST" in os.environ or os.path.exists(root + "/run/secrets/kubernetes.io"):
+        return "kubernetes"
     if os.path.exists(root + "/run/.containerenv"):
         return "podman"
     if os.path.exists(root + "/.dockerenv"):
         return "docker"
-    found = re.search(r"docker|kubepods|lxc|containerd", read(root + "/proc/1/cgroup") or "")
+    # Under cgroup v2, only the root's mount or systemd's note names the runtime.
+    root_mount = re.search(r"(?m)^(\S+ ){4}/ .* - overlay .*$", mounts)
+    clues = [read(root + "/proc/1/cgroup"), read(root + "/run/systemd/container"), root_mount and root_mount.group()]
+    found = re.search(r"docker|kubepods|lxc|containerd", " ".join(filter(None, clues)))
     return found.group().replace("kubepods", "kubernetes") if found else "none"
 
 
@@ -117,7 +125,7 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         environment = {name: os.environ[name] for name in options["variables"] if name in os.environ}
         channel.facts(machine=machine(), environment=environment, jit_cache=jit_cache.observe())
     with channel.stage("pci"):
-        channel.facts(machine={"pci": pci.display_devices()})
+        channel.facts(machine={"pci": pci.display_devices(), "nvswitches": pci.nvswitches()})
     if sys.platform == "linux":
         with channel.stage("kernel-module"):
             channel.facts(driver=kernel_module.observe())

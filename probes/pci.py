@@ -10,6 +10,8 @@ from typing import Any
 from .system import listdir, read
 
 GPU_CLASSES = ("03", "12")  # display controllers and processing accelerators
+BUS = "/sys/bus/pci/devices"
+GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # by GT/s
 
 
 def bus_id(text: str | None) -> str | None:
@@ -18,20 +20,61 @@ def bus_id(text: str | None) -> str | None:
     return f"{int(match.group(1), 16):04x}{match.group(2)}" if match else None
 
 
+def _attribute(device: str, name: str) -> str:
+    """Returns a number that sysfs gives in hex, without its 0x."""
+    return (read(f"{device}/{name}") or "").strip()[2:]
+
+
+def _is_virtual(root: str) -> bool:
+    try:
+        with open(root + "/proc/cpuinfo") as file:
+            return " hypervisor" in file.read(8192)  # the first processor's flags
+    except OSError:
+        return True
+
+
+def uplinks(device: str) -> list[dict[str, int]] | None:
+    """Returns the links above a device's own, at their top speeds: an idle one slows down. None if one is hidden."""
+    bridges = []
+    folder = os.path.dirname(os.path.realpath(device))
+    while bus_id(os.path.basename(folder)):
+        bridges.append(folder)
+        folder = os.path.dirname(folder)
+    links = []
+    for bridge in bridges[1:]:  # the nearest is the other end of the device's own link
+        speed = (read(bridge + "/max_link_speed") or "").partition(" ")[0].replace(".0", "")
+        width = (read(bridge + "/current_link_width") or "").strip()
+        if speed not in GENERATIONS or not width.isdigit() or not 0 < int(width) <= 32:
+            return None
+        links.append({"gen": GENERATIONS[speed], "width": int(width)})
+    return links if bridges else None
+
+
 def from_sysfs(root: str = "") -> list[dict[str, Any]] | None:
-    """None where a sandbox hides the bus."""
-    bus = root + "/sys/bus/pci/devices"
-    addresses = listdir(bus)
+    """Returns the GPUs, or None where a sandbox hides the bus."""
+    addresses = listdir(root + BUS)
     devices = []
     for address in addresses:
-        kind, vendor, device = (
-            (read(f"{bus}/{address}/{name}") or "").strip()[2:] for name in ("class", "vendor", "device")
-        )
-        if kind[:2] in GPU_CLASSES:
-            link = f"{bus}/{address}/driver"
-            driver = os.path.basename(os.readlink(link)) if os.path.islink(link) else None
-            devices.append({"bus_id": address, "vendor": vendor, "device": device, "driver": driver})
+        folder = f"{root}{BUS}/{address}"
+        if _attribute(folder, "class")[:2] in GPU_CLASSES:
+            link = folder + "/driver"
+            devices.append(
+                {
+                    "bus_id": address,
+                    "vendor": _attribute(folder, "vendor"),
+                    "device": _attribute(folder, "device"),
+                    "driver": os.path.basename(os.readlink(link)) if os.path.islink(link) else None,
+                    "uplinks": None if _is_virtual(root) else uplinks(folder),  # a guest's bridges are made up
+                }
+            )
     return devices if addresses else None
+
+
+def nvswitches(root: str = "") -> int | None:
+    """Returns how many NVSwitches are on the bus, where their class is "other bridge"."""
+    folders = [f"{root}{BUS}/{address}" for address in listdir(root + BUS)]
+    bridges = [folder for folder in folders if _attribute(folder, "class").startswith("0680")]
+    return sum(_attribute(bridge, "vendor") == "10de" for bridge in bridges) if folders else None
 
 
 def from_hardware_ids(devices: list[list[str]]) -> list[dict[str, Any]] | None:

@@ -7,7 +7,7 @@ from envdoctor.machine import Patient, pcie
 from envdoctor.machine.hardware import ordinal_of
 from envdoctor.machine.patient import OPTIONAL_STAGES
 from envdoctor.model.benchmark import Benchmark, Peer, Point, Spread, Stall, Way
-from envdoctor.model.facts import Gpu, Measurement, Stage
+from envdoctor.model.facts import Gpu, Link, Measurement, Stage
 
 PHASES = {
     "context": "context",
@@ -109,6 +109,16 @@ def _is_shared(patient: Patient, raw: Measurement, gpu: Gpu | None) -> bool:
     return computing or (gpu.utilization or 0) >= BUSY_PERCENT
 
 
+def _about_the_link(patient: Patient, gpu: Gpu, own: Link | None) -> list[str]:
+    if not pcie.on_pcie(patient, gpu):
+        return ["This GPU does not reach host memory through PCIe, so there is no link to hold the rates against."]
+    if own and pcie.uplinks(patient, gpu) and (link := pcie.narrowest(patient, gpu, own)) is not own:
+        return [
+            f"On the way to the processor, a link of gen {link.gen} x{link.width} allows {pcie.rate(link):.1f} GB/s."
+        ]
+    return []
+
+
 def _notes(patient: Patient, raw: Measurement, gpu: Gpu | None, stages: list[Stage], result: Benchmark) -> list[str]:
     notes = []
     if raw.no_room:
@@ -122,8 +132,8 @@ def _notes(patient: Patient, raw: Measurement, gpu: Gpu | None, stages: list[Sta
         noisy.insert(0, "the warm transfer")
     if noisy:
         notes.append(f"Noisy: {', '.join(noisy)}. Run it again on a quiet machine, or with a higher --repeat.")
-    if gpu and result.curves and not pcie.on_pcie(patient, gpu):
-        notes.append("This GPU does not reach host memory through PCIe, so there is no link to hold the rates against.")
+    if gpu and result.curves:
+        notes += _about_the_link(patient, gpu, result.link)
     for stage in stages:
         if stage.name in OPTIONAL_STAGES and stage.outcome == "failed":
             notes.append(f"Could not measure the {stage.name.replace('-', ' ')}: {first_line(stage.error) or '?'}")

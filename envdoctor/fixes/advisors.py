@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from envdoctor.fixes import system
+from envdoctor.fixes import containers, library_path, system
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import vendors
 from envdoctor.fixes.values import Values
@@ -54,7 +54,14 @@ ADVISORS: dict[Advice, Advisor] = {
     "sync-project": Advisor(torch.sync_project, "Install what the project's lock file lists, if that has PyTorch"),
     "another-gpu": Advisor(system.another_gpu, "Select a GPU that works, with CUDA_VISIBLE_DEVICES"),
     "drop-from-path": Advisor(
-        system.drop_from_path, "Take the wrong library out of LD_LIBRARY_PATH, LD_PRELOAD or PYTHONPATH"
+        library_path.drop_from_path, "Take the wrong library out of LD_LIBRARY_PATH, LD_PRELOAD or PYTHONPATH"
     ),
+    "drop-cuda-folders": Advisor(
+        library_path.drop_cuda_folders, "Take CUDA's folders out of LD_LIBRARY_PATH, but for the driver's"
+    ),
+    "add-driver-folder": Advisor(
+        library_path.add_driver_folder, "Put the folder in which WSL, GKE or Colab keeps the driver on LD_LIBRARY_PATH"
+    ),
+    "pass-nvidia": Advisor(containers.pass_nvidia, "Start the container with the GPUs, in its runtime's own way"),
     "rename": Advisor(system.rename, "Rename the file or folder"),
 }

@@ -27,13 +27,17 @@ def _recipe(patient: Patient, least: str | None, last: int | None) -> Recipe | N
     for recipe in driver_recipes.load().driver:
         suits_the_gpus = (last or 0) in recipe.last and (known or recipe.any_gpu)
         new_enough = recipe.branch is None or recipe.branch >= (major(least) or 0)
-        if recipe.is_for(patient.facts.machine) and suits_the_gpus and new_enough:
+        complete = bool(recipe.with_nvswitch) or not patient.needs_fabric_manager
+        if recipe.is_for(patient.facts.machine) and suits_the_gpus and new_enough and complete:
             return recipe
     return None
 
 
 def _follow(commands: Commands, recipe: Recipe, values: dict[str, str]) -> None:
-    for template in recipe.commands:
+    templates = recipe.commands
+    if recipe.with_nvswitch and commands.patient.needs_fabric_manager:
+        templates = [*templates[:-1], *recipe.with_nvswitch, "sudo systemctl enable nvidia-fabricmanager"]
+    for template in templates:
         line = PLACEHOLDER.sub(lambda match: values[match[1]], template)
         commands.lines.append(line.replace("sudo ", "") if commands.patient.facts.machine.root else line)
     commands.note(recipe.note)
@@ -62,17 +66,30 @@ def _from_packages(commands: Commands, recipe: Recipe, last: int | None) -> None
         commands.note("Secure Boot is on: if the install asks you to enrol a key, do so at the next start.")
 
 
+def _ceiling(commands: Commands, least: str | None) -> int | None:
+    """Returns the branch to stay on, if the GPUs have a last one and it is new enough, and notes why."""
+    last = last_branch(commands.patient)
+    if last and (major(least) or 0) > last:
+        commands.note(f"That driver does not support this machine's oldest GPU, whose last branch is {last}.")
+        return None
+    if last:
+        commands.note(f"Stay on branch {last} or below: later drivers do not support this GPU.")
+    return last
+
+
+def _with_fabric_manager(commands: Commands, driver: str) -> str:
+    if not commands.patient.needs_fabric_manager:
+        return driver
+    if any(gpu >= 100 for gpu in commands.patient.capabilities):
+        commands.note("From Blackwell on, it also needs NVIDIA's nvlsm package.")
+    return f"{driver}, with the fabric manager of exactly the same version"
+
+
 def install(commands: Commands, least: str | None) -> str:
     """Adds what it takes to get a driver from version `least` on, and returns that driver in words."""
     patient = commands.patient
-    machine, last = patient.facts.machine, last_branch(patient)
+    machine, last = patient.facts.machine, _ceiling(commands, least)
     open_only = patient.needs_open_modules
-
-    if last and (major(least) or 0) > last:
-        commands.note(f"That driver does not support this machine's oldest GPU, whose last branch is {last}.")
-        last = None
-    elif last:
-        commands.note(f"Stay on branch {last} or below: later drivers do not support this GPU.")
     if machine.jetson:
         commands.note("On Jetson the driver is part of JetPack.")
     elif patient.windows_driver:
@@ -80,6 +97,10 @@ def install(commands: Commands, least: str | None) -> str:
         commands.note(f"Get the Windows driver{named} from {DOWNLOADS}, and restart.")
         if machine.wsl:
             commands.note("Install it in Windows, never inside WSL.")
+    elif machine.container == "kubernetes":
+        commands.note(
+            "The driver belongs to the node, not to this pod. It is set in the node pool or the GPU operator."
+        )
     elif patient.in_container:
         commands.note("The driver goes on the host, not in this container. Reboot the host afterwards.")
         commands.note("`envdoctor fix` on the host gives the commands for its distribution.")
@@ -90,7 +111,7 @@ def install(commands: Commands, least: str | None) -> str:
         commands.note(f"Use your distribution's package if it is new enough, or else {DOWNLOADS}. Then reboot.")
     if open_only and not patient.windows_driver:
         commands.note("This GPU needs the open kernel modules.")
-    return f"NVIDIA driver {least} or later" if least else "the NVIDIA driver"
+    return _with_fabric_manager(commands, f"NVIDIA driver {least} or later" if least else "the NVIDIA driver")
 
 
 def install_container_toolkit(commands: Commands, on_host: bool) -> None:

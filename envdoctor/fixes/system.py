@@ -1,6 +1,5 @@
-"""The fixes that change the machine or the shell rather than packages: drivers, variables and stray files."""
+"""The fixes that change the machine or the shell rather than packages: drivers, the choice of GPU and stray files."""
 
-import re
 from collections.abc import Iterator
 
 from envdoctor.base.versions import numbers
@@ -64,32 +63,6 @@ def another_gpu(patient: Patient, _: Values) -> Iterator[Fix]:
     if positions != [gpu.index for gpu in good]:
         commands.note("The number is not nvidia-smi's, because CUDA does not count a GPU that it cannot use.")
     yield commands.fix(f"Use {label(good[0])}" if len(good) == 1 else f"Use the {len(good)} GPUs that work")
-
-
-def _leads_to(variable: str, entry: str, path: str) -> bool:
-    folder, _, name = path.rpartition("/")
-    entry = re.sub("/+", "/", entry).rstrip("/")
-    if variable == "LD_PRELOAD":
-        return entry.rpartition("/")[2].partition(".so")[0] == name.partition(".so")[0]
-    return folder.startswith(entry + "/nvidia/") if variable == "PYTHONPATH" else folder == entry
-
-
-def drop_from_path(patient: Patient, values: Values) -> Iterator[Fix]:
-    """Takes the entries that lead to a wrong library out of their variables, and keeps the rest."""
-    commands, strays, changed = Commands(patient), distinct(values, "stray"), []
-    for variable in ("LD_PRELOAD", "LD_LIBRARY_PATH", "PYTHONPATH"):
-        entries = [entry for entry in re.split(":| (?=/)", patient.facts.environment.get(variable, "")) if entry]
-        kept = [entry for entry in entries if not any(_leads_to(variable, entry, path) for path in strays)]
-        if kept == entries:
-            continue
-        changed.append(variable)
-        if kept:
-            commands.export(variable, ":".join(kept))
-        else:
-            commands.unset(variable)
-    if changed:
-        commands.note("Make the same change where the variable is set, such as a shell profile or a Dockerfile.")
-        yield commands.fix(f"Take it out of {' and '.join(changed)}")
 
 
 def rename(patient: Patient, _: Values) -> Iterator[Fix]:

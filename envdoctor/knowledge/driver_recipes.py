@@ -15,6 +15,7 @@ class Recipe(Table, frozen=True):
     last: tuple[int, ...] = (0,)
     branch: int | None = None
     any_gpu: bool = False
+    with_nvswitch: list[str] = []
     note: str | None = None
 
     def is_for(self, machine: Machine) -> bool:

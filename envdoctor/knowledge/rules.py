@@ -24,6 +24,9 @@ Advice = Literal[
     "sync-project",
     "another-gpu",
     "drop-from-path",
+    "drop-cuda-folders",
+    "add-driver-folder",
+    "pass-nvidia",
     "rename",
 ]
 

@@ -1,5 +1,6 @@
 """The GPUs and the driver, from whichever source knows best."""
 
+import re
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -14,6 +15,9 @@ from envdoctor.model.facts import Facts, Gpu, Memory, PciDevice
 NVIDIA, AMD = "10de", "1002"
 NVML_MISMATCH, NVML_UNKNOWN = 18, 999
 CUDA_STUB, CUDA_NO_DEVICE, CUDA_MISMATCH, CUDA_COMPAT = 34, 100, 803, 804
+CUDA_NO_FABRIC = 802
+# Eight of these on one board are joined by NVSwitches. Four are joined directly.
+ON_AN_HGX_BOARD = re.compile(r"SXM[-3-9]|H100 80GB HBM|\b(H200|H800|H20|B200|B300)\b(?! NVL| PCIe)")
 
 
 def label(gpu: Gpu) -> str:
@@ -91,6 +95,8 @@ class Hardware:
         driver, machine = self.facts.driver, self.facts.machine
         if self.gpus or machine.jetson or driver.module.loaded or driver.wsl_libcuda:
             return True
+        if driver.folders and driver.device_nodes:  # a sandbox such as gVisor shows nothing else
+            return True
         if self.pasted:
             if driver.version or (self.facts.live.available and self.facts.torch.backend == "cuda"):
                 return True
@@ -161,6 +167,16 @@ class Hardware:
         """Whether a GPU works only with NVIDIA's open kernel modules."""
         models = [tables.model(gpu.pci_id, gpu.name) for gpu in self.gpus]
         return any(model and model.kernel_module == "open" for model in models)
+
+    @property
+    def needs_fabric_manager(self) -> bool:
+        """Whether the GPUs are joined by NVSwitches that this system has to set up."""
+        switches = self.facts.machine.nvswitches
+        if switches or self.libcuda.init == CUDA_NO_FABRIC:
+            return True
+        on_the_board = [gpu for gpu in self.gpus if ON_AN_HGX_BOARD.search(gpu.name or "")]
+        # From Blackwell on, the switches are not on the bus. Before it, a guest without them leaves them to its host.
+        return len(on_the_board) >= 8 and (switches is None or min(capabilities_of(on_the_board), default=0) >= 100)
 
     @property
     def in_container(self) -> bool:

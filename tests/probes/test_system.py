@@ -98,3 +98,54 @@ def test_cuda_home_outranks_path(tmp_path, monkeypatch, compiler):
     monkeypatch.setenv("PATH", str(tmp_path / "11.8/bin"))
     ours = [each for each in toolkit.observe()["nvccs"] if each["path"].startswith(str(tmp_path))]
     assert [(each["version"], each["selected"]) for each in ours] == [("12.4", True), ("11.8", False)]
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "expected"),
+    [
+        ({}, {"ENROOT_PID": "7", "KUBERNETES_SERVICE_HOST": "api"}, "enroot"),
+        ({"proc/self/mountinfo": "91 80 0:50 /pyxis_7.0/.lock /.lock ro,nosuid - tmpfs tmpfs rw\n"}, {}, "enroot"),
+        ({"proc/self/mountinfo": "91 80 0:50 / /data/.lock rw - tmpfs tmpfs rw\n", ".lock": ""}, {}, "none"),
+        ({}, {"APPTAINER_CONTAINER": "/images/torch.sif"}, "apptainer"),
+        ({"run/secrets/kubernetes.io/serviceaccount/namespace": "", ".dockerenv": ""}, {}, "kubernetes"),
+        (
+            {"proc/self/mountinfo": "1 0 0:9 / / rw - overlay overlay rw,lowerdir=/var/lib/containerd/1\n"},
+            {},
+            "containerd",
+        ),
+        ({"proc/self/mountinfo": "9 1 0:9 / /var/lib/docker/x rw - overlay overlay rw\n"}, {}, "none"),
+    ],
+)
+def test_the_kind_of_container(tmp_path, monkeypatch, files, variables, expected):
+    monkeypatch.setattr("os.environ", variables)
+    assert machine.container(tree(tmp_path, files)) == expected
+
+
+def test_the_drivers_folder_counts_only_with_a_libcuda_in_it(tmp_path):
+    files = {"usr/lib64-nvidia/libcuda.so.1": "", "usr/local/nvidia/lib64/libnccl.so.2": ""}
+    assert kernel_module.observe(tree(tmp_path, files))["folders"] == ["/usr/lib64-nvidia"]
+
+
+def test_nvswitches_are_counted_and_other_bridges_are_not(tmp_path):
+    assert pci.nvswitches(str(tmp_path)) is None
+    files = device("01.0", "0x068000", "0x10de", "0x22a3") | device("02.0", "0x068000", "0x8086", "0x7113")
+    assert pci.nvswitches(tree(tmp_path, files | device("03.0", "0x060400", "0x10de", "0x22b2"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "speed", "expected"),
+    [
+        ("fpu sse", "8.0 GT/s PCIe", [{"gen": 5, "width": 8}, {"gen": 3, "width": 8}]),
+        ("fpu hypervisor", "8.0 GT/s PCIe", None),
+        ("fpu sse", "Unknown", None),
+    ],
+)
+def test_the_links_above_a_gpu_behind_a_switch(tmp_path, flags, speed, expected):
+    port = "sys/devices/pci0000:00/0000:00:01.0"
+    switch, card = f"{port}/0000:01:00.0", f"{port}/0000:01:00.0/0000:02:00.0/0000:03:00.0"
+    files = {"proc/cpuinfo": f"flags\t: {flags}\n", f"{card}/class": "0x030200\n", "sys/bus/pci/devices/none/class": ""}
+    files |= {f"{port}/max_link_speed": speed, f"{port}/current_link_width": "8\n"}
+    files |= {f"{switch}/max_link_speed": "32.0 GT/s PCIe\n", f"{switch}/current_link_width": "8\n"}
+    root = tree(tmp_path, files)
+    (tmp_path / "sys/bus/pci/devices/0000:03:00.0").symlink_to(tmp_path / card)
+    assert pci.from_sysfs(root)[0]["uplinks"] == expected

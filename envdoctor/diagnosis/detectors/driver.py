@@ -85,7 +85,7 @@ def container_no_gpu(patient: Patient) -> Signs:
         # With the driver's libraries mounted, the runtime did its part, and their own answer counts.
         if driver.nvml_status != NVML_MISMATCH:
             yield sign("container")
-    elif facts.machine.container == "apptainer" and patient.libcuda.found is False:
+    elif facts.machine.container in ("apptainer", "enroot") and patient.libcuda.found is False and not driver.folders:
         yield sign("no-libraries")
     elif "SLURM_JOB_ID" in facts.environment and facts.gpus == []:
         yield sign("job")
@@ -93,7 +93,11 @@ def container_no_gpu(patient: Patient) -> Signs:
 
 def driver_missing(patient: Patient) -> Signs:
     driver = patient.facts.driver
-    if _needed(patient) and patient.libcuda.found is False:
+    if not _needed(patient) or patient.libcuda.found is not False:
+        return
+    if driver.folders:
+        yield sign("off-the-path", folder=driver.folders[0])
+    else:
         present = driver.module.loaded or driver.nvml_status == 0 or driver.wsl_libcuda
         yield sign("no-libcuda" if present else "nothing", gpu=_gpu(patient))
 

@@ -120,12 +120,16 @@ def pcie_degraded(patient: Patient) -> Signs:
 
 def transfer_slow(patient: Patient) -> Signs:
     for result in benchmarks(patient):
-        limit = result.gbps.get("link_limit")
+        gpu = patient.at_ordinal(ordinal_of(result.device))
+        if not gpu or not result.link:
+            continue
+        limit = round(pcie.rate(pcie.narrowest(patient, gpu, result.link)), 1)
         for name, way in (("h2d_pinned", "to"), ("d2h_pinned", "from")):
             points = result.curves.get(name, [])
-            if limit and points and points[-1].bytes >= SMALLEST_TELLING_COPY and result.gbps[name] < limit / 4:
+            if points and points[-1].bytes >= SMALLEST_TELLING_COPY and result.gbps[name] < limit / 4:
+                case = "unseen" if pcie.uplinks(patient, gpu) is None else "slow"
                 values = {"device": result.device, "measured": f"{result.gbps[name]:.2g}", "limit": limit}
-                yield sign("slow", "info" if result.shared else None, way=way, **values)
+                yield sign(case, "info" if result.shared else None, way=way, **values)
                 if result.shared:
                     yield sign("shared")
 

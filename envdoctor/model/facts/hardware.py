@@ -7,11 +7,21 @@ from msgspec import field
 from envdoctor.model.facts.record import Public, Record
 
 
+class Link(Record, frozen=True):
+    gen: int | None = None
+    width: int | None = None
+    max_gen: int | None = None
+    max_width: int | None = None
+
+
 class PciDevice(Record, frozen=True):
+    """`uplinks` are the links between its own and the processor. A virtual machine does not show them."""
+
     vendor: Public
     device: Public
     bus_id: Public | None = None
     driver: Public | None = None
+    uplinks: list[Link] | None = None
 
 
 class Machine(Record, frozen=True):
@@ -37,6 +47,7 @@ class Machine(Record, frozen=True):
     secure_boot: bool | None = None
     shm_mib: int | None = None
     pci: list[PciDevice] | None = None
+    nvswitches: int | None = None
     root: bool | None = None
     hostname: str | None = None
     user: str | None = None
@@ -76,7 +87,10 @@ class KernelModule(Record, frozen=True):
 
 
 class Driver(Record, frozen=True):
-    """`version` and `cuda` are NVML's, as in the header of nvidia-smi."""
+    """`version` and `cuda` are NVML's, as in the header of nvidia-smi.
+
+    `folders` are those of the places where clouds and containers keep the driver that do hold a libcuda.
+    """
 
     version: Public | None = None
     cuda: Public | None = None
@@ -85,6 +99,7 @@ class Driver(Record, frozen=True):
     module: KernelModule = field(default_factory=KernelModule)
     device_nodes: list[str] | None = None
     wsl_libcuda: bool | None = None
+    folders: list[str] | None = None
     log: list[str] = []
 
 
@@ -93,13 +108,6 @@ class Process(Record, frozen=True):
     program: str | None = None
     memory_mib: int | None = None
     compute: bool | None = None
-
-
-class Link(Record, frozen=True):
-    gen: int | None = None
-    width: int | None = None
-    max_gen: int | None = None
-    max_width: int | None = None
 
 
 class Gpu(Record, frozen=True):

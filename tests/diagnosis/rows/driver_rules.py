@@ -27,6 +27,15 @@ from tests.machines import (
 )
 
 ROWS = [
+    Row(
+        "driver-missing",
+        "error",
+        fault=HOST_ONLY
+        | {"driver.device_nodes": ["nvidia0"], "driver.folders": ["/usr/lib64-nvidia"]}
+        | {"environment": {"LD_LIBRARY_PATH": "/opt/lib"}},
+        says="export LD_LIBRARY_PATH=/usr/lib64-nvidia:/opt/lib",
+        near_miss={"driver.libcuda": {"found": True, "init": 0}},
+    ),
     Row("no-gpu", "info", fault=NO_GPU, says="none on the PCI bus", near_miss=bus("10de", "2204")),
     Row(
         "no-gpu", "error", fault=NO_GPU | REQUIRED | bus("8086", "a7a0"), says="only from Intel", near_miss=ROCM | ran()

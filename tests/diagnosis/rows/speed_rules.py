@@ -12,6 +12,7 @@ from tests.diagnosis.changes import (
 )
 from tests.machines import (
     DOCKER,
+    bus,
     cards,
     driver,
     env,
@@ -115,8 +116,15 @@ ROWS = [
         "transfer-slow",
         "warning",
         fault=benched(3),
-        says="reach 3 GB/s, and its link carries 31.5",
-        near_miss=benched(9),
+        says="reach 3 GB/s. Even an older link",
+        near_miss=benched(5),
+    ),
+    Row(
+        "transfer-slow",
+        "warning",
+        fault=benched(5) | bus("10de", "20f1", uplinks=[]),
+        says="reach 5 GB/s, and the narrowest link on the way carries 31.5",
+        near_miss=bus("10de", "20f1", uplinks=[{"gen": 4, "width": 16}, {"gen": 3, "width": 8}]),
     ),
     Row("transfer-slow", "warning", fault=benched(3), says="nvidia-smi topo -m", near_miss=benched(3, 65536)),
     Row("transfer-slow", "warning", fault=benched(3), says="from cuda:0", near_miss={"machine.jetson": True}),

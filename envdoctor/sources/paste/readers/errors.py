@@ -2,6 +2,7 @@
 
 import re
 
+from envdoctor.base.versions import numbers
 from envdoctor.sources.paste import gpu_names
 from envdoctor.sources.paste.notes import CUDA, RELEASE, Sheet
 from envdoctor.sources.paste.readers.torch_config import note_targets
@@ -56,8 +57,19 @@ def _architectures(sheet: Sheet) -> None:
         note_targets(sheet, match, " ".join(f"sm_{a}{b}" for a, b in re.findall(r"- (\d+)\.(\d) which", match[1])))
 
 
+def _range_of_capabilities(sheet: Sheet) -> None:
+    """Reads torch's warning about a GPU outside its range. 2.9 also gives it for a GB10, which runs sm_120's code."""
+    if match := sheet.first(
+        r"Minimum and Maximum cuda capability supported(?:[\s\w]{1,50}\(\S{1,5} - \(([\d.]{3,4}))?"
+    ):
+        newest, gpu = numbers(match[1]), numbers((sheet.notes.get("gpus") or [{}])[0].get("capability"))
+        if not (newest and gpu > newest and gpu[0] == newest[0]):
+            sheet.add(match, "paste.no_kernels", True)
+
+
 def read(sheet: Sheet) -> None:
     _architectures(sheet)
+    _range_of_capabilities(sheet)
     _out_of_memory(sheet)
     if match := sheet.first(r"too old \(found version (\d{4,5})\)"):
         sheet.add(match, "driver.libcuda.cuda", f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}")
