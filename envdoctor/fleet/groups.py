@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median, median_high
+from typing import NamedTuple
 
 from envdoctor.fleet.values import FOLLOW_THE_BUILD, Column
 from envdoctor.knowledge.rulebook import Rulebook
@@ -20,13 +21,21 @@ SELECTION = re.compile(r"(\d+|(GPU|MIG)-[\w/-]+)(,(\d+|(GPU|MIG)-[\w/-]+))*")
 
 
 def alarms(report: Report) -> list[str]:
+    """Returns the ids of a report's errors and warnings."""
     return list(dict.fromkeys(finding.id for finding in report.findings if finding.severity != "info"))
 
 
-def _comparable(column: Column) -> list[Value]:
-    if not column.aspect.fact.endswith("VISIBLE_DEVICES"):
-        return column.values
-    return [str(value).count(",") + 1 if SELECTION.fullmatch(str(value)) else value for value in column.values]
+def resting_on(fact: str, rule_ids: Sequence[str], book: Rulebook) -> list[str]:
+    """Returns those of the rules whose findings rest on this fact."""
+    return [name for name in rule_ids if fact.startswith(tuple(book.rules[name].quotes))]
+
+
+def _comparable(column: Column, position: int) -> Value:
+    """Returns a machine's value, or the number of GPUs if the value only selects some."""
+    value = column.values[position]
+    if column.aspect.fact.endswith("VISIBLE_DEVICES") and SELECTION.fullmatch(str(value)):
+        return str(value).count(",") + 1
+    return value
 
 
 def _rates(report: Report) -> dict[str, float]:
@@ -49,7 +58,12 @@ def _seconds(reports: Sequence[Report]) -> dict[str, list[float]]:
 
 
 def _pace(rate: float, usual: float) -> int:
-    return -1 if rate * APART <= usual else int(rate >= usual * APART)
+    """Returns -1 for a rate that is clearly below the usual one, 1 for one clearly above, and otherwise 0."""
+    if rate * APART <= usual:
+        return -1
+    if rate >= usual * APART:
+        return 1
+    return 0
 
 
 def _paces(reports: Sequence[Report], rates: list[dict[str, float]]) -> list[int]:
@@ -67,72 +81,86 @@ def _paces(reports: Sequence[Report], rates: list[dict[str, float]]) -> list[int
     return paces
 
 
-class _Sorting:
-    """The machines in `sets` of identical ones, each a list of their positions."""
+class _Kind(NamedTuple):
+    """Identical machines, by their `positions`. They share the `settings`, one for each column, and have `rates`."""
 
-    def __init__(self, reports: Sequence[Report], columns: Sequence[Column], book: Rulebook) -> None:
-        self._reports, self._book = reports, book
-        self._columns = [column for column in columns if not column.aspect.noise]
-        self._rates = [_rates(report) for report in reports]
-        comparable = [_comparable(column) for column in self._columns]
-        self._keys = [tuple(values[at] for values in comparable) for at in range(len(reports))]
-        alike = defaultdict(list)
-        for at, (report, pace) in enumerate(zip(reports, _paces(reports, self._rates), strict=True)):
-            alike[self._keys[at], report.verdict, frozenset(alarms(report)), pace].append(at)
-        self.sets = sorted(
-            alike.values(), key=lambda positions: (-len(positions), BADNESS[reports[positions[0]].verdict])
-        )
-        self.rates = [self._rates_of(positions) for positions in self.sets]
+    positions: list[int]
+    settings: tuple[Value, ...]
+    first: Report
+    rates: dict[str, list[float]]
 
-    def _rates_of(self, members: list[int]) -> dict[str, list[float]]:
-        found = {name: [self._rates[at][name] for at in members if name in self._rates[at]] for name in RATES}
-        return {name: values for name, values in found.items() if values}
 
-    def _differing(self, ours: int, theirs: int) -> list[Column]:
-        pairs = zip(self._columns, self._keys[self.sets[ours][0]], self._keys[self.sets[theirs][0]], strict=True)
-        found = [column for column, a, b in pairs if a != b]
-        if any(column.aspect.fact == "torch.version" for column in found):
-            return [column for column in found if not column.aspect.fact.startswith((*FOLLOW_THE_BUILD, "torch.sass"))]
-        return found
+def _kinds(reports: Sequence[Report], columns: Sequence[Column]) -> list[_Kind]:
+    """Sorts the machines into kinds, largest first."""
+    rates = [_rates(report) for report in reports]
+    paces = _paces(reports, rates)
+    kinds: dict[object, _Kind] = {}
+    for position, report in enumerate(reports):
+        settings = tuple(_comparable(column, position) for column in columns)
+        key = (settings, report.verdict, frozenset(alarms(report)), paces[position])
+        if key not in kinds:
+            kinds[key] = _Kind([], settings, report, {})
+        kinds[key].positions.append(position)
+        for name, rate in rates[position].items():
+            kinds[key].rates.setdefault(name, []).append(rate)
+    return sorted(kinds.values(), key=lambda kind: (-len(kind.positions), BADNESS[kind.first.verdict]))
 
-    def nearest(self, number: int) -> int:
-        """The larger group that differs least. In a mixed fleet, that need not be the largest."""
-        size = len(self.sets[number])
-        larger = [at for at, positions in enumerate(self.sets[:MOST_REFERENCES]) if len(positions) > size] or [0]
-        return min(larger, key=lambda at: len(self._differing(number, at)))
 
-    def deviations(self, number: int, like: int) -> Iterator[Deviation]:
-        ours, theirs = self.sets[number][0], self.sets[like][0]
-        telling = sorted(set(alarms(self._reports[ours])) ^ set(alarms(self._reports[theirs])))
-        for aspect, values in self._differing(number, like):
-            known = None not in (values[ours], values[theirs])
-            explains = [
-                name for name in telling if known and aspect.fact.startswith(tuple(self._book.rules[name].quotes))
-            ]
-            yield Deviation(aspect.fact, values[ours], values[theirs], aspect.why, explains)
-        for name in RATES:
-            if name in self.rates[number] and name in self.rates[like]:
-                rate, usual = (float(f"{median(self.rates[at][name]):.3g}") for at in (number, like))
-                if _pace(rate, usual):
-                    yield Deviation(f"benchmarks.gbps.{name}", rate, usual, "as measured")
+def _differing(ours: _Kind, theirs: _Kind, columns: Sequence[Column]) -> list[Column]:
+    """Returns the columns in which two kinds differ, without those that only follow from another build of torch."""
+    found = []
+    for column, our_value, their_value in zip(columns, ours.settings, theirs.settings, strict=True):
+        if our_value != their_value:
+            found.append(column)
+    if any(column.aspect.fact == "torch.version" for column in found):
+        return [column for column in found if not column.aspect.fact.startswith((*FOLLOW_THE_BUILD, "torch.sass"))]
+    return found
+
+
+def _nearest(ours: _Kind, kinds: list[_Kind], columns: Sequence[Column]) -> int:
+    """Returns the number of the larger kind that differs least. In a mixed fleet, that need not be the largest."""
+    larger = []
+    for number, kind in enumerate(kinds[:MOST_REFERENCES]):
+        if len(kind.positions) > len(ours.positions):
+            larger.append(number)
+    return min(larger, key=lambda number: len(_differing(ours, kinds[number], columns)), default=0)
+
+
+def _deviations(ours: _Kind, theirs: _Kind, columns: Sequence[Column], book: Rulebook) -> Iterator[Deviation]:
+    on_one_side = sorted(set(alarms(ours.first)) ^ set(alarms(theirs.first)))
+    for aspect, values in _differing(ours, theirs, columns):
+        value, usual = values[ours.positions[0]], values[theirs.positions[0]]
+        explains = []
+        if value is not None and usual is not None:
+            explains = resting_on(aspect.fact, on_one_side, book)
+        yield Deviation(aspect.fact, value, usual, aspect.why, explains)
+    for name in RATES:
+        if name in ours.rates and name in theirs.rates:
+            rate = float(f"{median(ours.rates[name]):.3g}")
+            usual_rate = float(f"{median(theirs.rates[name]):.3g}")
+            if _pace(rate, usual_rate):
+                yield Deviation(f"benchmarks.gbps.{name}", rate, usual_rate, "as measured")
 
 
 def groups(names: Sequence[str], reports: Sequence[Report], columns: Sequence[Column], book: Rulebook) -> list[Group]:
     """Returns the groups, largest first."""
-    sorting, found = _Sorting(reports, columns, book), []
-    for number, members in enumerate(sorting.sets):
-        like = sorting.nearest(number) if number else None
-        deviations = [] if like is None else list(sorting.deviations(number, like))
-        first = reports[members[0]]
+    columns = [column for column in columns if not column.aspect.noise]
+    kinds = _kinds(reports, columns)
+    found: list[Group] = []
+    for kind in kinds:
+        like, deviations = None, []
+        if found:  # the largest is compared with no other
+            like = _nearest(kind, kinds, columns)
+            deviations = list(_deviations(kind, kinds[like], columns, book))
         found.append(
             Group(
-                machines=[names[at] for at in members],
-                verdict=first.verdict,
-                findings=alarms(first),
+                machines=[names[position] for position in kind.positions],
+                verdict=kind.first.verdict,
+                findings=alarms(kind.first),
                 like=like,
                 differences=sorted(deviations, key=lambda deviation: (not deviation.explains, deviation.value is None)),
-                gbps={name: [min(values), max(values)] for name, values in sorting.rates[number].items()},
-                seconds=_seconds([reports[at] for at in members]),
+                gbps={name: [min(rates), max(rates)] for name, rates in kind.rates.items()},
+                seconds=_seconds([reports[position] for position in kind.positions]),
             )
         )
     return found

@@ -86,6 +86,7 @@ def _same_driver(theirs: str, worse: Patient, better: Patient) -> Fix | None:
 
 
 def _fix(fact: str, theirs: object, worse: Patient, better: Patient) -> Fix | None:
+    """Returns the fix that gives the worse machine the better one's value of a fact, if there is one."""
     section, _, rest = fact.partition(".")
     if fact in ("torch.installed", "torch.backend", "torch.version", "torch.cuda", "torch.sass"):
         return _same_build(worse, better)

@@ -1,5 +1,6 @@
 """The differences between machines, by how likely each is to explain a different verdict or timing."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from envdoctor.base.versions import public
@@ -13,6 +14,7 @@ TWICE = 2.0
 
 
 def _differ(path: str, values: list[Value]) -> bool:
+    """Returns whether the values that are known differ."""
     known = {str(value) for value in values if value is not None}
     if path.endswith(".version") and not all("+" in value for value in known):  # one of them leaves the tag out
         known = set(map(public, known))
@@ -31,26 +33,34 @@ def _seconds(report: Report) -> float:
 def _timings(reports: Sequence[Report]) -> Iterator[Difference]:
     """Yields the measured figures, which the causes would explain."""
     for kind in ("seconds", "gbps"):
-        figures: list[dict[str, float]] = [
-            getattr(report.benchmarks[0], kind) if report.benchmarks else {} for report in reports
-        ]
-        for name in dict.fromkeys(name for measured in figures for name in measured):
-            values = [measured.get(name) for measured in figures]
-            known = [value for value in values if value is not None]
-            if max(known) != min(known):
-                close = max(known) < TWICE * min(known)
-                yield Difference(f"benchmarks.{kind}.{name}", [*values], "as measured", noise=close)
+        by_name: dict[str, dict[int, float]] = {}
+        for position, report in enumerate(reports):
+            if report.benchmarks:
+                for name, figure in getattr(report.benchmarks[0], kind).items():
+                    by_name.setdefault(name, {})[position] = figure
+        for name, figures in by_name.items():
+            lowest, highest = min(figures.values()), max(figures.values())
+            if lowest != highest:
+                values: list[Value] = [figures.get(position) for position in range(len(reports))]
+                yield Difference(f"benchmarks.{kind}.{name}", values, "as measured", noise=highest < TWICE * lowest)
+
+
+def _on_some_only(reports: Sequence[Report]) -> list[str]:
+    """Returns the ids of the alarms that some of the machines have, but not all."""
+    counts: Counter[str] = Counter()
+    for report in reports:
+        counts.update(groups.alarms(report))
+    return [name for name, count in counts.items() if count < len(reports)]
 
 
 def _differences(reports: Sequence[Report], table: list[Column], book: Rulebook) -> list[Difference]:
-    alarms = [groups.alarms(report) for report in reports]
-    every_alarm = dict.fromkeys(name for names in alarms for name in names)
-    telling = [name for name in every_alarm if not all(name in names for names in alarms)]
+    """Returns every difference: first those that explain a finding, and last the noise."""
+    telling = _on_some_only(reports)
     several_builds = len({report.facts.torch.version for report in reports}) > 1
     found = []
     for aspect, values in table:
         if _differ(aspect.fact, values):
-            explains = [name for name in telling if aspect.fact.startswith(tuple(book.rules[name].quotes))]
+            explains = groups.resting_on(aspect.fact, telling, book)
             noise = aspect.noise or (several_builds and aspect.fact.startswith(FOLLOW_THE_BUILD))
             found.append(Difference(aspect.fact, values, aspect.why, explains, noise and not explains))
         elif None in values:
@@ -59,13 +69,16 @@ def _differences(reports: Sequence[Report], table: list[Column], book: Rulebook)
 
 
 def compare(names: Sequence[str], reports: Sequence[Report], book: Rulebook, verbose: bool) -> Comparison:
+    """Compares machines. The result holds the noise only if it is to be `verbose`."""
     machines = [report.facts for report in reports]
     table = columns(machines)
     differences = _differences(reports, table, book)
     causes = [difference for difference in differences if not difference.noise]
     shown = differences if verbose else causes
     kinds = groups.groups(names, reports, table, book)
-    group_size = {name: len(group.machines) for group in kinds for name in group.machines}
+    group_size = {}
+    for group in kinds:
+        group_size.update(dict.fromkeys(group.machines, len(group.machines)))
 
     def badness(position: int) -> tuple[float, ...]:
         # With nothing else to choose between them, the rarer or the first is the one that someone asks about.

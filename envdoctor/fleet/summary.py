@@ -26,25 +26,28 @@ def unique_names(machines: Sequence[MachineFacts]) -> list[str]:
         ranks = [machines[position].task for position in positions]
         by_rank = None not in ranks and len(set(ranks)) == len(ranks)
         for number, position in enumerate(positions, 1):
-            names[position] = f"{name}#{machines[position].task if by_rank else number}"
+            suffix = machines[position].task if by_rank else number
+            names[position] = f"{name}#{suffix}"
     return names
 
 
-def _headline(members: Sequence[Member], unreached: int, kinds: list[Group]) -> str:
+def _headline(members: Sequence[Member], kinds: list[Group]) -> str:
     total, verdicts = len(members), Counter(member.report.verdict for member in members)
-    counts = [(verdicts[verdict], trouble) for verdict, trouble in TROUBLES.items() if verdict in verdicts]
+    troubles = {trouble: verdicts[verdict] for verdict, trouble in TROUBLES.items() if verdict in verdicts}
+    gravest = next(iter(troubles), "no fault")
     if total == 1:
-        said = f"The one machine that answered has {counts[0][1] if counts else 'no fault'}"
-    elif not counts:
+        return f"The one machine that answered has {gravest}"
+    if not troubles:
         sorts = "identical" if len(kinds) == 1 else f"of {len(kinds)} kinds"
-        said = f"No fault on {total} machines, which are {sorts}"
-    elif counts[0][0] == total:
+        return f"No fault on {total} machines, which are {sorts}"
+    if troubles[gravest] == total:
         everyone = "Both" if total == 2 else f"All {total}"
-        said = f"{everyone} machines have {counts[0][1]}"
-    else:
-        parts = [f"{count} {'has' if count == 1 else 'have'} {trouble}" for count, trouble in counts]
-        said = f"Of {total} machines, {listing(parts)}"
-    return f"{said}; {unreached} more gave no result" if unreached else said
+        return f"{everyone} machines have {gravest}"
+    parts = []
+    for trouble, count in troubles.items():
+        verb = "has" if count == 1 else "have"
+        parts.append(f"{count} {verb} {trouble}")
+    return f"Of {total} machines, {listing(parts)}"
 
 
 def _fleet(
@@ -54,13 +57,18 @@ def _fleet(
     kinds: list[Group],
     found: list[SharedFinding],
 ) -> Fleet:
+    headline = _headline(members, kinds)
+    verdict = max((kind.verdict for kind in kinds), key=BADNESS.__getitem__)
+    if unreached:
+        headline += f"; {len(unreached)} more gave no result"
+        verdict = "error"
     return Fleet(
         schema="envdoctor.fleet/1",
         envdoctor=envdoctor.__version__,
         knowledge_date=book.date,
         redacted=all(member.report.redacted for member in members),
-        verdict="error" if unreached else max((kind.verdict for kind in kinds), key=BADNESS.__getitem__),
-        headline=_headline(members, len(unreached), kinds),
+        verdict=verdict,
+        headline=headline,
         groups=kinds,
         findings=found,
         unreached=list(unreached),
@@ -69,6 +77,7 @@ def _fleet(
 
 
 def summarise(members: Sequence[Member], unreached: Sequence[Unreached], book: Rulebook) -> Fleet:
+    """Returns the summary of machines that have been diagnosed."""
     names, reports = [member.name for member in members], [member.report for member in members]
     kinds = groups.groups(names, reports, values.columns([report.facts for report in reports]), book)
     return _fleet(members, unreached, book, kinds, findings.shared(names, reports))
@@ -77,4 +86,5 @@ def summarise(members: Sequence[Member], unreached: Sequence[Unreached], book: R
 def from_comparison(
     result: Comparison, members: Sequence[Member], unreached: Sequence[Unreached], book: Rulebook
 ) -> Fleet:
+    """Returns the summary of machines that `diff` has already compared."""
     return _fleet(members, unreached, book, result.groups, result.shared_findings)

@@ -19,12 +19,16 @@ FOLLOW_THE_BUILD = ("packages.nvidia-", "packages.cuda-", "packages.triton")
 
 
 class Aspect(Table, frozen=True):
+    """A row of knowledge/differences.toml: a fact to compare, and why it matters."""
+
     fact: str
     why: str
     noise: bool = False
 
 
 class Column(NamedTuple):
+    """One fact, with its value on each machine."""
+
     aspect: Aspect
     values: list[Value]
 
@@ -34,55 +38,80 @@ GPU_COUNT = Aspect("gpus.count", "a GPU may be missing")
 
 @cache
 def aspects() -> list[Aspect]:
+    """Returns the facts to compare, likeliest cause first."""
     return read_builtin("differences.toml", dict[str, list[Aspect]])["differences"]
 
 
 def _expanded(machines: Sequence[Facts]) -> Iterator[Aspect]:
-    named = {aspect.fact for aspect in aspects()}
-    packages = {package.name for facts in machines for package in facts.packages}
-    variables = {name for facts in machines for name in facts.environment}
+    """Yields the aspects, with one for each package and variable in place of those that stand for them all."""
+    packages: set[str] = set()
+    variables: set[str] = set()
+    for facts in machines:
+        packages.update(package.name for package in facts.packages)
+        variables.update(facts.environment)
     below = {
         "packages.": {f"packages.{name}.version" for name in packages if "." not in name},
         "environment.": {f"environment.{name}" for name in variables if "." not in name},
     }
+    named = {aspect.fact for aspect in aspects()}
     for aspect in aspects():
-        for path in sorted(below[aspect.fact] - named) if aspect.fact in below else [aspect.fact]:
-            yield Aspect(path, aspect.why, aspect.noise)
+        if aspect.fact in below:
+            for path in sorted(below[aspect.fact] - named):
+                yield Aspect(path, aspect.why, aspect.noise)
+        else:
+            yield aspect
         if aspect.fact == "gpus.name":
             yield GPU_COUNT
 
 
+def _gpu_count(facts: Facts) -> int | None:
+    hardware = Hardware(facts)
+    if facts.probes and (hardware.gpus or hardware.has_nvidia is False):
+        return len(hardware.gpus)
+    return None
+
+
+def _is_known_absent(facts: Facts, path: str) -> bool:
+    """Returns whether a fact with no value is absent. A probe lists all that there is, but a paste may leave it out."""
+    if not facts.probes:
+        return False
+    if path.startswith("packages."):
+        return bool(facts.packages)
+    return path.startswith(("environment.", "torch.shadowed_by"))
+
+
 def _value(facts: Facts, path: str) -> Value:
-    # A probe lists all that there is, whereas a paste may just not mention it.
+    """Returns one machine's value, or None if it is unknown. Several values, as of several GPUs, are joined."""
     if path == GPU_COUNT.fact:
-        hardware = Hardware(facts)
-        return len(hardware.gpus) if facts.probes and (hardware.gpus or hardware.has_nvidia is False) else None
+        return _gpu_count(facts)
     found = list(dict.fromkeys(value for value in lookup(facts, path) if isinstance(value, str | int | float)))
-    if not found:
-        listed = path.startswith(("environment.", "torch.shadowed_by")) or (
-            path.startswith("packages.") and facts.packages
-        )
-        return ABSENT if listed and facts.probes else None
-    return found[0] if len(found) == 1 else ", ".join(map(str, found))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        return ", ".join(map(str, found))
+    return ABSENT if _is_known_absent(facts, path) else None
 
 
 def _kinds(machines: Sequence[Facts], section: str) -> list[int]:
-    """A number for each machine, which is the same for those whose values in this section must be."""
+    """Gives each machine a number, which is the same for those that agree in this section of the facts."""
     if section == "gpus":  # their count rests on other sections too
         return list(range(len(machines)))
     numbers: dict[bytes, int] = {}
-    keys = (msgspec.msgpack.encode((getattr(facts, section), bool(facts.probes))) for facts in machines)
-    return [numbers.setdefault(key, len(numbers)) for key in keys]
+    kinds = []
+    for facts in machines:
+        content = msgspec.msgpack.encode((getattr(facts, section), bool(facts.probes)))
+        kinds.append(numbers.setdefault(content, len(numbers)))
+    return kinds
 
 
 def columns(machines: Sequence[Facts]) -> list[Column]:
-    """Those that are not the same everywhere, likeliest cause first."""
+    """Returns the facts that are not the same on all machines, likeliest cause first."""
     found = []
-    for section, run in groupby(_expanded(machines), key=lambda aspect: aspect.fact.partition(".")[0]):
+    for section, of_section in groupby(_expanded(machines), key=lambda aspect: aspect.fact.partition(".")[0]):
         # Most machines have the same packages, variables and build, whose values are then looked up only once.
         kinds = _kinds(machines, section)
         examples = dict(zip(kinds, machines, strict=True))
-        for aspect in run:
+        for aspect in of_section:
             values = {kind: _value(facts, aspect.fact) for kind, facts in examples.items()}
             if len(set(values.values())) > 1:
                 found.append(Column(aspect, [values[kind] for kind in kinds]))

@@ -12,12 +12,13 @@ BADNESS = {"ok": 0, "unknown": 1, "warning": 2, "error": 3}
 
 
 def indented(result: msgspec.Struct) -> str:
-    """As ASCII, which survives any console. The standard library is many times slower when it does the indenting."""
+    """Returns indented JSON in ASCII, which survives any console."""
+    # The standard library is many times slower when it does the indenting.
     return msgspec.json.format(json.dumps(msgspec.to_builtins(result)), indent=2) + "\n"
 
 
 class Compared(msgspec.Struct, frozen=True):
-    """`findings` are the ids of its warnings and errors."""
+    """A machine of a comparison. `findings` are the ids of its warnings and errors."""
 
     name: str
     verdict: Verdict
@@ -25,7 +26,10 @@ class Compared(msgspec.Struct, frozen=True):
 
 
 class Difference(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One value for each machine, None where it is unknown. `explains` lists the findings that rest on it."""
+    """A fact that differs, with one value for each machine and None where it is unknown.
+
+    `explains` lists the findings that rest on it.
+    """
 
     fact: str
     values: list[Value]
@@ -35,7 +39,10 @@ class Difference(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Deviation(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A group's `value`, and the `usual` one of the group that it is like. None is unknown."""
+    """A fact in which a group differs: its `value`, and the `usual` one of the group that it is compared with.
+
+    None means unknown.
+    """
 
     fact: str
     value: Value
@@ -69,6 +76,8 @@ class Occurrence(msgspec.Struct, frozen=True):
 
 
 class SharedFinding(msgspec.Struct, frozen=True):
+    """A finding with all the machines that have it. `cases` sorts them by the fixes that they need."""
+
     id: str
     severity: Severity
     title: str
@@ -77,7 +86,7 @@ class SharedFinding(msgspec.Struct, frozen=True):
 
 
 class Comparison(msgspec.Struct, frozen=True):
-    """`fixes` make the machine `worse` like the machine `better`, both by their position."""
+    """A comparison of machines. `fixes` make the one at the position `worse` like the one at `better`."""
 
     schema: Literal["envdoctor.diff/1"]
     machines: list[Compared]

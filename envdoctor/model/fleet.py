@@ -21,7 +21,7 @@ class MachineFacts(NamedTuple):
 
 
 class Member(msgspec.Struct, frozen=True):
-    """`via` is the launcher that reached it."""
+    """A machine of a summary. `via` is the launcher that reached it."""
 
     name: str
     via: str | None
@@ -39,7 +39,10 @@ class Unreached(msgspec.Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        return self.name or (self.via if self.task is None else f"task {self.task}")
+        """The best name that there is for it."""
+        if self.name:
+            return self.name
+        return self.via if self.task is None else f"task {self.task}"
 
 
 class Fleet(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,7 +63,7 @@ class Fleet(msgspec.Struct, frozen=True, kw_only=True):
         return int(bool(self.unreached) or any(member.report.exit_status(strict) for member in self.machines))
 
     def ticket(self) -> dict[str, Any]:
-        """All that the rest follows from."""
+        """Returns the facts of every machine, from which all the rest follows."""
         machines = [
             {"name": member.name, "via": member.via, "report": member.report.ticket()} for member in self.machines
         ]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -29,17 +30,18 @@ class Limits(NamedTuple):
 
 
 def _shortened(lines: list[str], limit: int | None, noun: str) -> list[str]:
-    left = len(lines) - len(lines[:limit])
-    if not left:
+    """Returns the first lines, with a last one that counts the others."""
+    if limit is None or len(lines) <= limit:
         return lines
-    return [*lines[:limit], f"{counted(left, 'more ' + noun)}: see --verbose."]
+    return [*lines[:limit], f"{counted(len(lines) - limit, 'more ' + noun)}: see --verbose."]
 
 
 def _spans(measured: dict[str, list[float]], labels: dict[str, str], unit: Callable[[float], str]) -> str:
     parts = []
     for name, label in labels.items():
         if name in measured:
-            parts.append(f"{label} {' to '.join(dict.fromkeys(map(unit, measured[name])))}")
+            lowest, highest = map(unit, measured[name])
+            parts.append(f"{label} {lowest}" if lowest == highest else f"{label} {lowest} to {highest}")
     return ", ".join(parts)
 
 
@@ -74,7 +76,10 @@ def _from_diff(result: Comparison) -> list[Section]:
             values = [f"{value} on {count}" for value, count in counts]
             noise.append(f"{difference.fact} is {hostlist.listed(values, Limits().cases)}")
     sections = [Section([Bullets(noise)], "Noise")] if noise else []
-    given = [fix.commands for finding in result.shared_findings for case in finding.cases for fix in case.fixes]
+    given = []
+    for finding in result.shared_findings:
+        for case in finding.cases:
+            given += [fix.commands for fix in case.fixes]
     if any(fix.commands not in given for fix in result.fixes):
         sections.append(comparison.fixes(result))
     return sections
@@ -93,7 +98,9 @@ class _Summary:
         return hostlist.fold(names, self._limits.names)
 
     def _where(self, names: Sequence[str]) -> str:
-        return f"all {len(names)} machines" if len(names) == len(self._members) > 2 else self._names(names)
+        if len(names) > 2 and len(names) == len(self._members):
+            return f"all {len(names)} machines"
+        return self._names(names)
 
     def _deviation(self, deviation: Deviation, like: str) -> str:
         unit = " GB/s" if deviation.fact.startswith("benchmarks.gbps") else ""
@@ -150,7 +157,10 @@ class _Summary:
         return Section([Rows(rows + _measured(group)), Bullets(lines)], title, label, group.verdict)
 
     def groups(self) -> list[Section]:
-        """If there are too many, it shows the largest, those with a fault, and those that they are compared with."""
+        """Returns a section for each group.
+
+        If there are too many, it keeps the largest, those with a fault, and those that they are compared with.
+        """
         groups = self._fleet.groups
         by_interest = sorted(range(len(groups)), key=lambda number: (number > 0, groups[number].verdict == "ok"))
         shown = set()
@@ -160,13 +170,17 @@ class _Summary:
                 shown.add(number)
                 number = groups[number].like
         sections = [self._group(number) for number in sorted(shown)]
-        rest = [name for number, group in enumerate(groups) if number not in shown for name in group.machines]
+        rest = []
+        for number, group in enumerate(groups):
+            if number not in shown:
+                rest += group.machines
         if rest:
             title = f"{counted(len(rest), 'more machine')}, of {counted(len(groups) - len(shown), 'kind')}"
             sections.append(Section([Rows([("Machines", self._names(rest))])], f"{title}: see --verbose"))
         return sections
 
     def unreached(self) -> list[Section]:
+        """Returns a section for each reason why machines gave no result."""
         by_reason: dict[str, list[Unreached]] = {}
         for machine in self._fleet.unreached:
             by_reason.setdefault(machine.reason, []).append(machine)
@@ -174,7 +188,7 @@ class _Summary:
         for reason, lost in by_reason.items():
             names = [machine.label for machine in lost]
             launchers = list(dict.fromkeys(machine.via for machine in lost if machine.label != machine.via))
-            printed = list(dict.fromkeys(line for machine in lost for line in machine.output))
+            printed = list(dict.fromkeys(chain.from_iterable(machine.output for machine in lost)))
             rows = [("Why", reason), *under("Output", _shortened(printed, self._limits.differences, "line"))]
             if launchers:
                 rows.insert(0, ("Via", hostlist.listed(launchers, self._limits.cases)))
@@ -185,19 +199,26 @@ class _Summary:
         return sections
 
     def _case(self, case: Occurrence, first: bool) -> Section:
-        where = f"{'On' if first else 'With another fix, on'} {self._where(case.machines)}."
+        opening = "On" if first else "With another fix, on"
+        where = f"{opening} {self._where(case.machines)}."
         if len(case.machines) > 1:
             where += f" As seen on {case.machines[0]}:"
         return Section([Bullets([where, *case.evidence]), *findings.fixes(case.fixes, None)])
 
     def finding(self, finding: SharedFinding) -> Section:
+        """Returns a finding with its machines, and with each fix that some of them need."""
         label = findings.label(finding.severity, finding.id)
         if finding.severity == "info" and not self._verbose and finding.id != "probe-failed":
             return Section([Bullets([f"On {self._where(finding.machines)}."])], finding.title, label, "info")
         cases = finding.cases if self._verbose else _by_best_fix(finding.cases)
         shown = cases[: self._limits.cases]
-        blocks = [*self._case(shown[0], first=True).blocks, *(self._case(case, first=False) for case in shown[1:])]
-        if rest := [name for case in cases[len(shown) :] for name in case.machines]:
+        blocks = list(self._case(shown[0], first=True).blocks)
+        for case in shown[1:]:
+            blocks.append(self._case(case, first=False))
+        rest = []
+        for case in cases[len(shown) :]:
+            rest += case.machines
+        if rest:
             blocks.append(Section([Bullets([f"With yet other fixes, which --verbose shows, on {self._names(rest)}."])]))
         return Section(blocks, finding.title, label, finding.severity)
 
@@ -213,6 +234,7 @@ class _Summary:
 
 
 def document(fleet: Fleet, audience: Audience, result: Comparison | None = None) -> Document:
+    """Returns the whole summary. With a `result`, it also says what `diff` found."""
     summary = _Summary(fleet, audience.verbose)
     sections = [*summary.groups(), *summary.unreached(), *map(summary.finding, fleet.findings)]
     if audience.verbose:

@@ -12,11 +12,13 @@ MOST_REPEATS = 1000
 
 
 def check_timeout(timeout: float) -> None:
+    """Raises InputError for a --timeout that cannot be used."""
     if not 0 < timeout <= LONGEST_TIMEOUT_S:
         raise InputError(f"--timeout must be above 0 and at most {LONGEST_TIMEOUT_S} seconds, not {timeout:g}")
 
 
 def bench_options(model: str, device: str, repeat: int | None) -> dict[str, Any]:
+    """Returns the options of bench-transfer, or raises InputError for one that cannot be used."""
     name = f"cuda:{device}" if device.isdigit() else device.lower()
     if not re.fullmatch(r"auto|all|cpu|(cuda|mps|xpu)(:[0-9]{1,3})?", name):
         raise InputError(f"--device {device}: not known. Give cuda, cuda:N, all, cpu, mps or xpu")

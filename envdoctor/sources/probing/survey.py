@@ -17,54 +17,85 @@ ABOUT_THE_HOST = ("machine", "nvml", "libcuda")
 
 
 class Kit(NamedTuple):
-    """The variables that may be collected, the path of pynvml, and in a bundle the files of the probes."""
+    """What the probes need from envdoctor.
+
+    That is the variables that may be collected, the path of pynvml, and in a bundle the files of the probes.
+    """
 
     variables: list[str]
     pynvml: str | None
     sources: dict[str, str] | None = None
 
 
+def _first_probes(asked: dict[str, Any]) -> list[str]:
+    """Returns the probes that start at once, the slowest first."""
+    names = ["install", *ABOUT_THE_HOST]
+    # A benchmark's live probe waits until it has the processor and the driver to itself.
+    if not asked.get("quick") and "device" not in asked:
+        names.insert(0, "live")
+    return names
+
+
+def probe_options(asked: dict[str, Any], kit: Kit) -> dict[str, Any]:
+    """Returns the options that every probe is started with."""
+    options = {
+        "timeout": asked["timeout"],
+        "quick": bool(asked.get("quick")),
+        "bench": None,
+        "variables": kit.variables,
+        "pynvml": kit.pynvml,
+        "room": {"mib": limits.ROOM_MIB, "share": limits.ROOM_SHARE},
+    }
+    if "device" in asked:
+        options["bench"] = {key: asked[key] for key in ("device", "model", "repeat")}
+    return options
+
+
 class Survey(Probes):
-    def __init__(self, interpreter: Interpreter, options: dict[str, Any], kit: Kit) -> None:
-        """`options` are those of the facts."""
-        super().__init__(options["timeout"], kit.sources)
-        self._interpreter, self._asked = interpreter, options
-        self._bench = "device" in options
-        # The slowest first. A benchmark waits until it has the processor and the driver to itself.
-        later = options.get("quick") or self._bench
-        self._names = ("install", *ABOUT_THE_HOST) if later else ("live", "install", *ABOUT_THE_HOST)
-        self._options = {
-            "timeout": options["timeout"],
-            "quick": bool(options.get("quick")),
-            "bench": {key: options[key] for key in ("device", "model", "repeat")} if self._bench else None,
-            "variables": kit.variables,
-            "pynvml": kit.pynvml,
-            "room": {"mib": limits.ROOM_MIB, "share": limits.ROOM_SHARE},
-        }
+    """The probes of one examination. Call `begin`, then `finish`, and in any case `stop`."""
+
+    def __init__(self, interpreter: Interpreter, asked: dict[str, Any], kit: Kit) -> None:
+        """Prepares the examination. `asked` is what the user asked for, and becomes the `options` of the facts."""
+        super().__init__(asked["timeout"], kit.sources)
+        self._interpreter, self._asked = interpreter, asked
+        self._options = probe_options(asked, kit)
 
     def begin(self) -> None:
+        """Starts the probes. Raises InputError if the interpreter cannot be run."""
         try:
-            self.start(self._interpreter.path, self._names, self._options)
+            self.start(self._interpreter.path, _first_probes(self._asked), self._options)
         except OSError as error:
             raise InputError(f"cannot run {self._interpreter.path}: {error.strerror}") from None
 
     def _first(self, kind: str, field: str) -> str | None:
-        return next(filter(None, (child.first(kind, field) for child in self.children.values())), None)
+        for child in self.children.values():
+            text = child.first(kind, field)
+            if text:
+                return text
+        return None
+
+    def _timed_out(self) -> bool:
+        return any(child.timed_out for child in self.children.values())
+
+    def _why_no_python(self) -> str:
+        """Returns the likeliest reason why the interpreter never greeted us."""
+        child = self.children["machine"]
+        for line in reversed(child.printed):
+            if "Error" in line or "error" in line:
+                return line[:120]
+        return ending(child.process.returncode)
 
     def finish(self, progress: Progress | None) -> dict[str, Any]:
-        """The record of all that was said, as JSON's types. `transcript.facts_of` reads it."""
+        """Waits for the probes, and returns all that they said as JSON's types. `transcript.facts_of` reads that."""
         self.wait(progress)
-        if self._bench and not any(child.timed_out for child in self.children.values()):
+        if self._options["bench"] and not self._timed_out():
             self.start(self._interpreter.path, ["live"], self._options)
             self.wait(progress)
         refusal, version = self._first("refused", "reason"), self._first("hello", "version")
         if refusal:
             raise InputError(refusal)
-        if version is None and not any(child.timed_out for child in self.children.values()):
-            first = self.children["machine"]
-            fatal = [line for line in first.printed if "Error" in line or "error" in line]
-            reason = fatal[-1][:120] if fatal else ending(first.process.returncode)
-            raise InputError(f"{self._interpreter.path} is not a working Python interpreter ({reason})")
+        if version is None and not self._timed_out():
+            raise InputError(f"{self._interpreter.path} is not a working Python interpreter ({self._why_no_python()})")
 
         known: dict[str, Any] = {
             "options": {**self._asked, "shell": user_shell.detect()},
@@ -75,7 +106,7 @@ class Survey(Probes):
             },
         }
         names = tuple(self.children)
-        if version and TOO_OLD.match(version):
+        if version and TOO_OLD.match(version):  # our own interpreter can still describe the machine
             names = ABOUT_THE_HOST
             self.start(sys.executable, names, self._options)
             self.wait(progress)

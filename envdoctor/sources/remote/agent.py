@@ -33,7 +33,7 @@ UNASKED_REPEATS = 2
 
 
 def stop_on_signals() -> None:
-    """As an exception, so that the probes are killed on the way out, which a second signal must not interrupt."""
+    """Turns the first signal into an exception, so that the probes are killed on the way out. It ignores the rest."""
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
     def stop(number: int, _: object) -> None:
@@ -46,8 +46,10 @@ def stop_on_signals() -> None:
 
 
 class Agent:
+    """Examines the machine that it runs on, and answers on stdout."""
+
     def __init__(self, knock: str | None) -> None:
-        """`knock` is what the shell that started it called itself. Without one, stdin has already ended."""
+        """Starts to listen. `knock` is what the shell that started it called itself, or None if stdin has ended."""
         self._name = os.urandom(6).hex()
         self._numbers = itertools.count(1)
         self._who = {"knock": knock, "host": os.environ.get("SLURMD_NODENAME") or platform.node()}
@@ -88,6 +90,7 @@ class Agent:
             self._send(next(self._numbers), stage=stage, seconds=round(now - since, 1))
 
     def examine(self, python: str | None, options: dict[str, Any], kit: Kit) -> None:
+        """Runs the probes, and delivers their record or the reason why they cannot run."""
         task = tasks.from_environment()
         deadline = time.monotonic() + options["timeout"]
         self._send(next(self._numbers), task=task)
@@ -104,7 +107,10 @@ class Agent:
             self._deliver(max(deadline, time.monotonic() + LINGER_S), task=task, **result)
 
     def _deliver(self, deadline: float, **result: Any) -> None:
-        """Repeats come after a pause of random length, so that tasks that garbled each other do not do so again."""
+        """Sends the result, and sends it again for as long as it may have been garbled.
+
+        The pauses have random lengths, so that tasks that garbled each other do not do so again.
+        """
         self._send(0, **result)
         if self._released:
             for _ in range(UNASKED_REPEATS):
@@ -119,6 +125,7 @@ class Agent:
 
 
 def main(kit: Kit, request: dict[str, Any]) -> None:
+    """Runs the agent, and ends the process."""
     stop_on_signals()
     faulthandler.dump_traceback_later(request["options"]["timeout"] + OVERDUE_S, exit=True)
     try:

@@ -1,7 +1,7 @@
 """Packs the probes, NVIDIA's pynvml and the code that supervises them into one Python program."""
 
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import envdoctor
@@ -53,38 +53,50 @@ sys.exit(main(Kit({variables!a}, "{root}/pynvml.py", probes){request}))
 """
 
 
-def _files() -> dict[str, Path | None]:
-    """By their paths in the bundle. The packages are empty there, since the real ones import more."""
-    package, pynvml = Path(envdoctor.__file__).parent, kit.installed().pynvml
+def _files() -> dict[str, Path]:
+    """Returns the files that travel, by their paths in the bundle."""
+    pynvml = kit.installed().pynvml
     if pynvml is None:
         raise InputError("nvidia-ml-py, which the probes need, is not installed beside envdoctor")
-    folders = sorted({folder.as_posix() for name in PORTABLE for folder in Path("envdoctor", name).parents} - {"."})
-    return {
-        **{f"{folder}/__init__.py": None for folder in folders},
-        **{f"envdoctor/{name}.py": package / f"{name}.py" for name in PORTABLE},
-        **{f"probes/{path.name}": path for path in sorted(resources.folder("probes").glob("*.py"))},
-        "pynvml.py": Path(pynvml),
-    }
+    files = {}
+    for name in PORTABLE:
+        files[f"envdoctor/{name}.py"] = Path(envdoctor.__file__).parent / f"{name}.py"
+    for path in sorted(resources.folder("probes").glob("*.py")):
+        files[f"probes/{path.name}"] = path
+    files["pynvml.py"] = Path(pynvml)
+    return files
 
 
 @cache
 def sources() -> dict[str, str]:
-    return {f"{ROOT}/{name}": path.read_text(encoding="utf-8") if path else "" for name, path in _files().items()}
+    """Returns the text of each file of the bundle. Its packages are empty, since the real ones import more."""
+    texts = {f"{ROOT}/envdoctor/__init__.py": ""}
+    for name in PORTABLE:
+        for package in PurePosixPath(name).parents[:-1]:
+            texts[f"{ROOT}/envdoctor/{package}/__init__.py"] = ""
+    for name, path in _files().items():
+        texts[f"{ROOT}/{name}"] = path.read_text(encoding="utf-8")
+    return texts
 
 
 def _program(entry: str, request: str) -> str:
+    """Returns a program that calls `main` of the module `entry`, with `request` after its first argument."""
     lines = ["SOURCES = {"]
     for path, text in sources().items():
-        lines += [f"{path!a}: (", *map(ascii, text.splitlines(keepends=True) or [""]), "),"]
+        lines.append(f"{path!a}: (")
+        for line in text.splitlines(keepends=True) or [""]:
+            lines.append(ascii(line))
+        lines.append("),")
     tail = TAIL.format(root=ROOT, entry=entry, variables=resources.variables(), request=request)
     return HEAD.format(version=envdoctor.__version__) + "\n".join([*lines, "}", tail])
 
 
 def standalone() -> str:
-    """A program with a command line of its own, which prints what `explain` reads."""
+    """Returns a program with a command line of its own, which prints what `explain` reads."""
     return _program("standalone", "")
 
 
 def agent(python: str | None, options: dict[str, Any]) -> str:
-    """A program that examines one interpreter as `options` say, and answers in frames."""
-    return _program("agent", f", {dict(python=python, options=options)!a}")  # noqa: C408 (braces within braces)
+    """Returns a program that examines one interpreter as `options` say, and answers in frames."""
+    request = {"python": python, "options": options}
+    return _program("agent", f", {request!a}")

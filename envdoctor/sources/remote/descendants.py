@@ -19,7 +19,7 @@ TIDYING_S = 2.0
 
 
 def _living() -> Iterator[tuple[int, int]]:
-    """Each process with its parent."""
+    """Yields the id of each living process, with that of its parent."""
     if sys.platform == "linux":
         for name in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError, ValueError):
@@ -29,12 +29,14 @@ def _living() -> Iterator[tuple[int, int]]:
     else:
         with contextlib.suppress(OSError):
             table = subprocess.run(["/bin/ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True).stdout
-            rows = map(str.split, table.splitlines())
-            yield from ((int(row[0]), int(row[1])) for row in rows if len(row) == 3 and not row[2].startswith("Z"))
+            for line in table.splitlines():
+                row = line.split()
+                if len(row) == 3 and not row[2].startswith("Z"):
+                    yield int(row[0]), int(row[1])
 
 
 class _Table:
-    """One reading serves all the launchers that end at the same moment."""
+    """The table of processes. One reading of it serves all the launchers that end at the same moment."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -54,7 +56,7 @@ TABLE = _Table()
 
 
 def _families(roots: Sequence[int]) -> list[int]:
-    """Those of them that live, with their descendants."""
+    """Returns those of the processes that still live, with their descendants."""
     living, children = TABLE.parents(), defaultdict(list)
     for pid, parent in living.items():
         children[parent].append(pid)
@@ -71,6 +73,7 @@ def _signal(pids: Sequence[int], number: int) -> None:
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:
+    """Asks a launcher and its descendants to end, and kills those that do not."""
     if process.poll() is not None:
         return
     if sys.platform == "win32":

@@ -13,10 +13,11 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from envdoctor.base.errors import InputError
+from envdoctor.sources.probing.processes import oldest
 from envdoctor.sources.probing.request import check_timeout
 from envdoctor.sources.remote import bundle, handshake
 from envdoctor.sources.remote.launch import Launch
-from envdoctor.sources.remote.responders import Answer, Responders
+from envdoctor.sources.remote.responders import Answer, Responder, Responders
 
 # Each takes two descriptors, of which macOS allows 256.
 SIDE_BY_SIDE = 96
@@ -27,7 +28,10 @@ WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]")
 
 
 class Status(NamedTuple):
-    """`connecting` are the launchers that have not reached a machine, and `stage` the slowest, with its age."""
+    """How far the launchers have come.
+
+    `connecting` are those that have not reached a machine, and `stage` is the slowest stage with its seconds so far.
+    """
 
     connecting: list[str]
     heard: int
@@ -36,10 +40,11 @@ class Status(NamedTuple):
 
 
 def words(via: str) -> list[str]:
-    """As a shell would split it, though none is run."""
+    """Splits a launcher as a shell would, though none is run."""
     lexer = shlex.shlex(via, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
-    lexer.escape = "" if sys.platform == "win32" else lexer.escape
+    if sys.platform == "win32":  # where a backslash is part of a path
+        lexer.escape = ""
     try:
         found = list(lexer)
     except ValueError as error:
@@ -50,16 +55,43 @@ def words(via: str) -> list[str]:
 
 
 def destination(command: list[str]) -> str | None:
-    """The host of a plain ssh, which gives a machine its name even if it never answers."""
+    """Returns the host of a plain ssh, which gives a machine its name even if it never answers."""
+    if PurePath(command[0]).stem != "ssh":
+        return None
     try:
-        rest = getopt.getopt(command[1:], SSH_OPTIONS)[1] if PurePath(command[0]).stem == "ssh" else []
+        _, arguments = getopt.getopt(command[1:], SSH_OPTIONS)
     except getopt.GetoptError:
         return None
-    return rest[0].rpartition("@")[2] if len(rest) == 1 and "/" not in rest[0] else None
+    if len(arguments) != 1 or "/" in arguments[0]:
+        return None
+    return arguments[0].rpartition("@")[2]
+
+
+def cannot_run(via: str, error: OSError) -> Answer:
+    """Returns the answer of a launcher that did not start."""
+    program = words(via)[0]
+    problem = f"cannot run {program}: {error.strerror}"
+    if re.match(r"\w+=", program):
+        problem += ": to set a variable, start with `env`"
+    return Answer(via, None, problem=problem)
+
+
+def status(connecting: list[str], heard: Sequence[Responder]) -> Status:
+    """Sums up what the far machines are doing."""
+    settled = sum(responder.settled for responder in heard)
+    slowest = oldest(responder.activity for responder in heard)
+    if slowest is None:
+        return Status(connecting, len(heard), settled, None)
+    return Status(connecting, len(heard), settled, (slowest.stage, time.monotonic() - slowest.since))
+
+
+def _is_missing(program: str, output: str) -> bool:
+    """Returns whether a launcher's output says that the far machine lacks this program."""
+    return bool(NOT_FOUND.search(output)) and (program in output or "cannot find the path" in output)
 
 
 class Dispatch:
-    """Entering it starts the launchers, and leaving it ends any that still run."""
+    """The launchers of one examination. Entering it starts them, and leaving it ends any that still run."""
 
     def __init__(self, vias: Sequence[str], python: str | None, options: dict[str, Any]) -> None:
         check_timeout(options["timeout"])
@@ -73,7 +105,7 @@ class Dispatch:
 
     def __enter__(self) -> "Dispatch":
         try:
-            self._futures = [self._pool.submit(self._reach, at) for at in range(len(self._vias))]
+            self._futures = [self._pool.submit(self._reach, position) for position in range(len(self._vias))]
         except BaseException:
             self.__exit__()
             raise
@@ -84,47 +116,51 @@ class Dispatch:
         self._pool.shutdown(cancel_futures=True)
 
     def _ways(self) -> Iterator[tuple[list[str], bytes]]:
-        """Windows and some images have no shell of ours. There a Python must be guessed, and reads to the end."""
+        """Yields each command to try on the far machine, with its input.
+
+        Windows and some images have no /bin/sh. There a Python must be guessed, which reads its input to the end.
+        """
         if not WINDOWS_PATH.match(self._python or ""):
             yield [handshake.SHELL], self._script
-        for python in dict.fromkeys(filter(None, ("python3", "python", self._python))):
+        for python in dict.fromkeys(["python3", "python", self._python or "python"]):
             yield [python, "-I", "-S", "-"], self._program.encode()
 
-    def _reach(self, at: int) -> list[Answer]:
-        via, command, answers = self._vias[at], self._commands[at], []
-        for far, payload in self._ways():
+    def _reach(self, position: int) -> list[Answer]:
+        """Runs one launcher, and runs it again in the next way if the far machine lacks the program."""
+        via, command, answers = self._vias[position], self._commands[position], []
+        for far_command, payload in self._ways():
+            program = far_command[0]
             responders = Responders(via, destination(command))
             try:
-                launch = self._launches[at] = Launch(
-                    responders, command + far, payload, lifeline=far == [handshake.SHELL]
-                )
+                launch = Launch(responders, command + far_command, payload, lifeline=program == handshake.SHELL)
             except OSError as error:
-                hint = ": to set a variable, start with `env`" if re.match(r"\w+=", command[0]) else ""
-                return [Answer(via, None, problem=f"cannot run {command[0]}: {error.strerror}{hint}")]
+                return [cannot_run(via, error)]
+            self._launches[position] = launch
             answers = launch.finish(self._timeout, self._cancelled)
-            said = " ".join(answers[0].output)
-            if launch.progress()[0] or self._cancelled.is_set():
+            if launch.heard or self._cancelled.is_set():
                 return answers
-            if far[0] in said and re.search(r"python[\d.]*$", command[-1]) and "Error" in said:
+            output = " ".join(answers[0].output)
+            if program in output and "Error" in output and re.search(r"python[\d.]*$", command[-1]):
                 return [Answer(via, None, problem="the launcher must not end with a Python: name that with --python")]
-            if not (NOT_FOUND.search(said) and (far[0] in said or "cannot find the path" in said)):
+            if not _is_missing(program, output):
                 return answers
         return [answers[0]._replace(problem="no Python was found there: name one with --python")]
 
     def _status(self) -> Status:
-        seen = {at: launch.progress() for at, launch in self._launches.copy().items()}
-        stages = [stage for *_, current in seen.values() for stage in current]
-        oldest = min(stages, key=lambda stage: stage[1], default=None)
-        return Status(
-            [self._vias[at] for at, (heard, *_) in seen.items() if not heard and not self._futures[at].done()],
-            sum(heard for heard, *_ in seen.values()),
-            sum(settled for _, settled, _ in seen.values()),
-            oldest and (oldest[0], time.monotonic() - oldest[1]),
-        )
+        connecting, everyone = [], []
+        for position, launch in self._launches.copy().items():
+            heard = launch.heard
+            everyone += heard
+            if not heard and not self._futures[position].done():
+                connecting.append(self._vias[position])
+        return status(connecting, everyone)
 
     def answers(self, progress: Callable[[Status], None] | None = None) -> list[Answer]:
-        """Waits for all of them. Every launcher gives at least one."""
+        """Waits for all the launchers, and returns their answers. Each gives at least one."""
         while wait(self._futures, timeout=0.1).not_done:
             if progress:
                 progress(self._status())
-        return [answer for future in self._futures for answer in future.result()]
+        answers = []
+        for future in self._futures:
+            answers += future.result()
+        return answers

@@ -10,7 +10,6 @@ import json
 import re
 import string
 import zlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 # A whole frame stays below the 512 bytes that POSIX writes to a pipe in one piece.
@@ -28,11 +27,14 @@ def _checksum(body: str) -> str:
 
 
 def encode(sender: str, number: int, message: dict[str, Any]) -> list[bytes]:
-    """The lines of a message. Sent again under the same number, they fill each other's gaps."""
+    """Returns the lines of a message. If it is sent again under the same number, the copies fill each other's gaps."""
     data = base64.urlsafe_b64encode(zlib.compress(json.dumps(message).encode())).decode()
-    parts = [data[at : at + DATA] for at in range(0, len(data), DATA)]
-    bodies = [f"{sender}.{number}.{at}.{len(parts)}.{part}" for at, part in enumerate(parts)]
-    return [f"@ed.{body}.{_checksum(body)};\n".encode() for body in bodies]
+    starts = range(0, len(data), DATA)
+    lines = []
+    for position, start in enumerate(starts):
+        body = f"{sender}.{number}.{position}.{len(starts)}.{data[start : start + DATA]}"
+        lines.append(f"@ed.{body}.{_checksum(body)};\n".encode())
+    return lines
 
 
 def _decode(data: str) -> dict[str, Any]:
@@ -49,43 +51,60 @@ class Message(NamedTuple):
 
 
 class Receiver:
+    """Puts messages together again from the lines of one pipe."""
+
     def __init__(self) -> None:
         self._parts: dict[tuple[str, str], dict[int, str]] = {}
         self._delivered: set[tuple[str, str]] = set()
         self._pieces: dict[str | None, str] = {}
 
     def read(self, line: str) -> tuple[list[Message], str]:
-        """The messages that a line completes, and what else it holds."""
+        """Returns the messages that a line completes, and the line itself if it is the launcher's own."""
         messages: list[Message] = []
         rest = self._take(line.rstrip(), messages)
+        is_ours = "@ed." in line
         label = rest.rstrip(ALPHABET)
         piece = rest[len(label) :]
-        # The pieces of a split frame follow each other under one label, or else, as with timestamps, in the pipe.
-        for key in (label[:100], None) if piece else ():
-            joined = self._pieces.pop(key, "") + piece
-            left = self._take(joined, messages)
-            if "@" in left[-LONGEST_FRAME:] and len(self._pieces) < MOST_LABELS:
-                self._pieces[key] = left[-LONGEST_FRAME:]
-            if "@ed." in joined and key is not None and (" " not in label.strip() or "@ed." in piece):
-                rest = ""
-        return messages, "" if "@ed." in line else rest
+        if piece:
+            # The pieces of a split frame follow each other under one label, or else, as with timestamps, in the pipe.
+            joined = self._join(label[:100], piece, messages)
+            self._join(None, piece, messages)
+            label_is_one_word = " " not in label.strip()
+            if "@ed." in joined and (label_is_one_word or "@ed." in piece):
+                is_ours = True
+        return messages, "" if is_ours else rest
+
+    def _join(self, label: str | None, piece: str, messages: list[Message]) -> str:
+        """Returns the piece after the earlier ones with its label, and keeps what may still become a frame."""
+        joined = self._pieces.pop(label, "") + piece
+        left = self._take(joined, messages)[-LONGEST_FRAME:]
+        if "@" in left and len(self._pieces) < MOST_LABELS:
+            self._pieces[label] = left
+        return joined
 
     def _take(self, text: str, messages: list[Message]) -> str:
-        """Removes the intact frames."""
+        """Returns the text without its intact frames, and adds the messages that those complete."""
 
-        def intact(frame: re.Match[str]) -> str:
-            if _checksum(frame[1]) != frame[7]:
+        def remove_if_intact(frame: re.Match[str]) -> str:
+            body, sender, number, position, total, data, checksum = frame.groups()
+            if _checksum(body) != checksum:
                 return frame[0]
-            messages.extend(self._add(frame[2], frame[3], int(frame[4]), int(frame[5]), frame[6]))
+            message = self._add(sender, number, int(position), int(total), data)
+            if message:
+                messages.append(message)
             return ""
 
-        return FRAME.sub(intact, text)
+        return FRAME.sub(remove_if_intact, text)
 
-    def _add(self, sender: str, number: str, at: int, total: int, data: str) -> Iterator[Message]:
+    def _add(self, sender: str, number: str, position: int, total: int, data: str) -> Message | None:
+        """Keeps one part of a message, and returns the message when it first becomes whole."""
         key = sender, number
-        if key not in self._delivered:
-            parts = self._parts.setdefault(key, {})
-            parts[at] = data
-            if len(parts) == total:
-                self._delivered.add(key)
-                yield Message(sender, _decode("".join(part for _, part in sorted(self._parts.pop(key).items()))))
+        if key in self._delivered:
+            return None
+        parts = self._parts.setdefault(key, {})
+        parts[position] = data
+        if len(parts) != total:
+            return None
+        self._delivered.add(key)
+        del self._parts[key]
+        return Message(sender, _decode("".join(part for _, part in sorted(parts.items()))))

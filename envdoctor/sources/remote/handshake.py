@@ -49,7 +49,10 @@ SAID = re.compile(r"@envdoctor-(knock|no-python) (([^\s,$]{0,255}),(\d{0,5}),\d{
 
 
 class Knock(NamedTuple):
-    """A shell's first words. `found` is set if it has no usable Python: the version of another, or nothing."""
+    """A far shell's first words.
+
+    `found` is set if it has no usable Python. It is then the version of an older one, or empty.
+    """
 
     name: str
     host: str
@@ -58,18 +61,26 @@ class Knock(NamedTuple):
 
 
 def knocks(line: str) -> list[Knock]:
-    return [
-        Knock(name, host, int(rank) if rank else None, found if kind == "no-python" else None)
-        for kind, name, host, rank, found in SAID.findall(line)
-    ]
+    """Returns what far shells say in one line of a launcher's output."""
+    heard = []
+    for kind, name, host, rank, version in SAID.findall(line):
+        number = int(rank) if rank else None
+        heard.append(Knock(name, host, number, version if kind == "no-python" else None))
+    return heard
 
 
 def _word(path: str) -> str:
-    return '"$HOME"' + shlex.quote(path[1:]) if path.startswith("~/") else shlex.quote(path)
+    """Quotes a path for the far shell, which is to expand a leading ~."""
+    if path.startswith("~/"):
+        return '"$HOME"' + shlex.quote(path[1:])
+    return shlex.quote(path)
 
 
 def _pythons(named: str | None) -> str:
-    """Any will do, since it only supervises. The system's comes first: the patient may be the one that is broken."""
+    """Returns the Pythons that the far shell tries, as words.
+
+    Any will do, since it only supervises. The system's comes first, since the examined one may be broken.
+    """
     inside = INSIDE_ENVIRONMENT[0]
     given = [_word(named), _word(f"{named}/{inside}")] if named else []
     environments = [f'"{folder}/{inside}"' for folder in ("$VIRTUAL_ENV", "$CONDA_PREFIX", ".venv")]
@@ -77,11 +88,12 @@ def _pythons(named: str | None) -> str:
 
 
 def for_shell(program: str, python: str | None, timeout: float) -> bytes:
+    """Returns all that the far shell reads: the script, and then the program."""
     rank = ""
     for variable, *_ in reversed(tasks.LAUNCHERS):
         rank = f"${{{variable}:-{rank}}}"
     loader = shlex.quote(LOADER % (timeout + agent.OVERDUE_S))
     script = SCRIPT.format(rank=rank, pythons=_pythons(python), loader=loader, last=LAST)
     data = base64.b64encode(zlib.compress(program.encode())).decode()
-    lines = [FIRST, *(data[at : at + LINE] for at in range(0, len(data), LINE)), LAST, ""]
+    lines = [FIRST, *(data[start : start + LINE] for start in range(0, len(data), LINE)), LAST, ""]
     return (script + PADDING + "\n".join(lines)).encode("utf-8", "surrogateescape")

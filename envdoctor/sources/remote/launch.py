@@ -6,11 +6,10 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from envdoctor.sources.probing.processes import ending
 from envdoctor.sources.remote import agent, descendants
-from envdoctor.sources.remote.responders import Answer, Responders
+from envdoctor.sources.remote.responders import Answer, Responder, Responders
 
 LONGEST_LINE = 1 << 20
 TICK_S = 0.02
@@ -23,8 +22,10 @@ STARTING = threading.Lock()
 
 
 class Launch:
+    """A running launcher, with a thread that writes to it and one that reads from it."""
+
     def __init__(self, responders: Responders, command: Sequence[str], payload: bytes, lifeline: bool) -> None:
-        """With `lifeline`, stdin stays open after the payload. Raises OSError if the command cannot start."""
+        """Starts the command, or raises OSError. With `lifeline`, its stdin stays open after the payload."""
         self._responders, self._lock = responders, threading.Lock()
         with STARTING:
             self._process = subprocess.Popen(
@@ -62,24 +63,23 @@ class Launch:
                     self._outbox.put(f"{agent.AGAIN} {name}")
 
     def _close(self, last: str | None = None) -> None:
-        """Unless the last line releases them, the agents take the end of stdin for the order to stop."""
+        """Closes stdin. The agents take that for the order to stop, unless the `last` line releases them."""
         if self._open:
             self._open = False
             for line in (last, None):
                 self._outbox.put(line)
 
-    def progress(self) -> tuple[int, int, list[tuple[dict[str, Any], float]]]:
-        """How many machines were heard and how many are settled, and the stages that the others are in."""
+    @property
+    def heard(self) -> list[Responder]:
+        """All who have spoken through this launcher so far."""
         with self._lock:
-            heard = self._responders.heard
-        return (
-            len(heard),
-            sum(responder.settled for responder in heard),
-            [responder.stage for responder in heard if responder.stage],
-        )
+            return self._responders.heard
 
     def _wait(self, timeout: float, cancelled: threading.Event) -> str | None:
-        """How it ended, unless it ended well. It has `timeout` to reach a machine, which then has as long."""
+        """Waits for every result, and returns how the launcher ended if that was badly.
+
+        It has `timeout` to reach a machine, which then has as long for its probes.
+        """
         all_in: float | None = None
         while (status := self._process.poll()) is None:
             if cancelled.wait(TICK_S):
@@ -100,6 +100,7 @@ class Launch:
         return f"ended with {ending(status)}" if status else None
 
     def finish(self, timeout: float, cancelled: threading.Event) -> list[Answer]:
+        """Waits for the machines, ends the launcher, and returns their answers."""
         try:
             failure = self._wait(timeout, cancelled)
             if self._process.poll() is not None:
@@ -107,18 +108,24 @@ class Launch:
             with self._lock:  # now, before it complains of being stopped
                 return self._responders.answers(failure)
         finally:
-            self._close()
-            if self._process.poll() is None and self.progress()[0]:
-                # Only the end of stdin reaches an agent behind `docker exec`, so it must have time to travel.
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._process.wait(0.5)
-            descendants.end(self._process)
+            self.end()
+
+    def end(self) -> None:
+        """Ends the launcher, and with it the agents and their probes."""
+        self._close()
+        if self._process.poll() is None and self.heard:
+            # Only the end of stdin reaches an agent behind `docker exec`, so it must have time to travel.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.5)
+        descendants.end(self._process)
 
     def _drain(self, deadline: float, cancelled: threading.Event) -> None:
-        """What it left running may hold the pipe open for good, as the master of ssh's shared connections does."""
+        """Reads what a launcher that has ended still has in its pipe.
+
+        What it left running may hold the pipe open for good, as the master of ssh's shared connections does.
+        """
         while self._reader.is_alive() and time.monotonic() < deadline and not cancelled.is_set():
             before = self._lines
             self._reader.join(0.5)
-            heard, settled, _ = self.progress()
-            if self._lines == before and heard == settled:
+            if self._lines == before and all(responder.settled for responder in self.heard):
                 return

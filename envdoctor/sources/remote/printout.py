@@ -26,7 +26,7 @@ UUID = re.compile(r"GPU-[0-9a-f]")
 
 
 def _without(value: Any, unneeded: str | None) -> Any:
-    """Leaves out secrets, and the fields of one name."""
+    """Returns a copy without secrets, and without the fields that are named `unneeded`."""
     if isinstance(value, dict):
         return {key: _without(inner, unneeded) for key, inner in value.items() if key != unneeded}
     if isinstance(value, list):
@@ -35,19 +35,20 @@ def _without(value: Any, unneeded: str | None) -> Any:
 
 
 def write(record: dict[str, Any]) -> str:
-    spare = _without(record, "uuid")
-    # The UUIDs of the GPUs serve only to read a variable that selects by them.
-    kept = _without(record, None) if UUID.search(json.dumps(spare)) else spare
+    """Returns the text that stands for a survey's record."""
+    kept = _without(record, "uuid")
+    if UUID.search(json.dumps(kept)):  # the GPUs' UUIDs are needed only to read a variable that selects by them
+        kept = _without(record, None)
     lines = [""]
     for token in json.JSONEncoder(separators=(",", ":")).iterencode({"schema": SCHEMA, **kept}):
         tied = token.replace(TIE, f"\\u{ord(TIE):04x}").replace(" ", TIE)
         if len(lines[-1]) + len(tied) > WIDTH:
-            lines += [tied[at : at + WIDTH] for at in range(0, len(tied), WIDTH)]
+            lines += [tied[start : start + WIDTH] for start in range(0, len(tied), WIDTH)]
         else:
             lines[-1] += tied
     return "\n".join([NOTICE, *lines, END, ""])
 
 
 def read(text: str) -> Any:
-    """The record at the start of a text. Raises ValueError if there is none."""
+    """Returns the record at the start of a text. Raises ValueError if there is none."""
     return json.JSONDecoder().raw_decode("".join(text.split()).replace(TIE, " "))[0]

@@ -41,6 +41,7 @@ def _options(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def main(kit: Kit) -> int:
+    """Runs the probes as the arguments say, prints their record, and returns the exit status."""
     stop_on_signals()
     given = _parser().parse_args()
     try:

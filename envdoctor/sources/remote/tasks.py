@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 # The variables that hold a task's rank, the number of tasks and their nodes. MPI's come first: it may run under Slurm.
@@ -18,7 +19,10 @@ MOST_TASKS = 100_000
 
 
 def from_environment() -> dict[str, Any] | None:
-    """`step` tells the tasks of a launcher from processes that merely inherited the variables of ours."""
+    """Returns this process's place among the tasks of a launcher, or None if it is no task.
+
+    `step` tells a launcher's own tasks from processes that merely inherited the variables of the job that we run in.
+    """
     for variables in LAUNCHERS:
         rank, size, nodes = (os.environ.get(name, "") for name in variables)
         if re.fullmatch(r"[0-9]{1,5} [0-9]{1,5}", f"{rank} {size}"):
@@ -27,16 +31,23 @@ def from_environment() -> dict[str, Any] | None:
     return None
 
 
-def _numbers(ranges: str) -> list[str]:
-    spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
-    numbers = (str(n).zfill(len(low)) for low, high in spans for n in range(int(low), int(high or low) + 1))
-    return list(itertools.islice(numbers, MOST_TASKS))
+def _numbers(ranges: str) -> Iterator[str]:
+    """Yields the numbers in a text such as "01-03,07", with their leading zeros."""
+    for low, high in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges):
+        for number in range(int(low), int(high or low) + 1):
+            yield str(number).zfill(len(low))
 
 
 def expand(nodes: str) -> list[str]:
-    """The names in a list of Slurm's, such as "gpu[01-03,07],login"."""
-    names: list[str] = []
+    """Returns the names in a list of Slurm's, such as "gpu[01-03,07],login"."""
+    names = []
     for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", nodes):
-        parts = [_numbers(part) if at % 2 else [part] for at, part in enumerate(re.split(r"[\[\]]", pattern))]
-        names += map("".join, itertools.islice(itertools.product(*parts), MOST_TASKS))
+        choices = []
+        for position, part in enumerate(re.split(r"[\[\]]", pattern)):
+            if position % 2:  # every second part stood in brackets
+                choices.append(list(itertools.islice(_numbers(part), MOST_TASKS)))
+            else:
+                choices.append([part])
+        for parts in itertools.islice(itertools.product(*choices), MOST_TASKS):
+            names.append("".join(parts))
     return names
