@@ -18,6 +18,25 @@ HAS_TORCH = (
 )
 
 
+def pip_version() -> str | None:
+    spec = find_spec("pip")
+    version = re.search(r'__version__ = "([\w.]+)"', read(spec.origin) or "") if spec and spec.origin else None
+    return version.group(1) if version else None
+
+
+def is_portable(executable: str) -> bool:
+    """Returns whether a ._pth file beside the interpreter fixes its path, as in Windows' embeddable Python."""
+    return any(name.endswith("._pth") for name in listdir(os.path.dirname(executable)))
+
+
+def has_headers() -> bool:
+    """Returns whether extensions can be compiled for it. On Windows that takes its import library too."""
+    needed = [os.path.join(sysconfig.get_path("include"), "Python.h")]
+    if sys.platform == "win32":
+        needed.append(os.path.join(sys.base_prefix, "libs"))
+    return all(map(os.path.exists, needed))
+
+
 def describe() -> dict[str, Any]:
     venv = read(os.path.join(sys.prefix, "pyvenv.cfg"))
     by_conda = os.path.isdir(os.path.join(sys.prefix, "conda-meta"))
@@ -32,6 +51,9 @@ def describe() -> dict[str, Any]:
         "kind": "venv" if venv is not None else "conda" if by_conda else "system",
         "made_by_uv": bool(re.search(r"(?m)^uv\s*=", venv or "")),
         "has_pip": find_spec("pip") is not None,
+        "pip": pip_version(),
+        "portable": is_portable(sys.executable),
+        "has_headers": has_headers(),
         "externally_managed": venv is None and os.path.exists(marker),
         "conda": conda.describe(),
         "project": project.find(),

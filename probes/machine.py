@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from typing import Any
 
-from . import jit_cache, kernel_module, pci, toolkit
+from . import amd, jit_cache, kernel_module, pci, toolkit
 from .channel import Channel
 from .system import listdir, output, read
 
@@ -124,10 +124,12 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
     with channel.stage("machine"):
         environment = {name: os.environ[name] for name in options["variables"] if name in os.environ}
         channel.facts(machine=machine(), environment=environment, jit_cache=jit_cache.observe())
+    bus = None
     with channel.stage("pci"):
-        channel.facts(machine={"pci": pci.display_devices(), "nvswitches": pci.nvswitches()})
+        bus = pci.display_devices()
+        channel.facts(machine={"pci": bus, "nvswitches": pci.nvswitches()})
     if sys.platform == "linux":
         with channel.stage("kernel-module"):
-            channel.facts(driver=kernel_module.observe())
+            channel.facts(driver=kernel_module.observe(), amd=amd.observe(bus))
     with channel.stage("toolkit"):
         channel.facts(toolkit=toolkit.observe())

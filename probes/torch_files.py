@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from typing import Any
 
+from . import amd
 from .system import listdir, read, working_directory
 
 
@@ -57,7 +58,8 @@ def version_file(package: str) -> dict[str, str]:
 def describe(package: str) -> dict[str, Any]:
     names = version_file(package)
     version = names.get("__version__")
-    backends = [("rocm", "hip" in names), ("cuda", "cuda" in names), ("xpu", "xpu" in names), ("cpu", version)]
+    xpu = "xpu" in names or (version or "").endswith("+xpu")  # before 2.6, only the version says so
+    backends = [("rocm", "hip" in names), ("cuda", "cuda" in names), ("xpu", xpu), ("cpu", version)]
     return {
         "installed": True,
         "path": package,
@@ -66,4 +68,5 @@ def describe(package: str) -> dict[str, Any]:
         "hip": names.get("hip"),
         "backend": next((backend for backend, chosen in backends if chosen), None),
         "complete": is_built(package),
+        **(amd.build_targets(package) if "hip" in names else {}),
     }

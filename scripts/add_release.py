@@ -44,7 +44,8 @@ def companion(pypi: str, name: str, torch: Version) -> list[Wheel]:
 def build_row(torch: Version, variant: str, platform: str, inside: Contents | None) -> Row:
     row = {"torch": str(torch), "variant": variant, "platform": platform, "index_path": variant}
     if inside is None or not inside.cuda:
-        return row | dict.fromkeys(("cuda", "sass", "ptx", "arch_basis"), "n/a")
+        by_hand = {"sass": "", "arch_basis": ""} if row["variant"].startswith("rocm") else {}
+        return row | dict.fromkeys(("cuda", "sass", "ptx", "arch_basis"), "n/a") | by_hand
     if not inside.sass:
         sys.exit(f"The architectures of {torch}+{variant} for {platform} could not be read. Nothing was changed.")
     sass, ptx = (" ".join(target.rstrip("af") for target in targets) for targets in (inside.sass, inside.ptx))

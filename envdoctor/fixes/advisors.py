@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from envdoctor.fixes import containers, library_path, system
 from envdoctor.fixes.torch import advisors as torch
-from envdoctor.fixes.torch import vendors
+from envdoctor.fixes.torch import rocm, vendors
 from envdoctor.fixes.values import Values
 from envdoctor.knowledge.rules import Advice
 from envdoctor.machine import Patient
@@ -63,5 +63,9 @@ ADVISORS: dict[Advice, Advisor] = {
         library_path.add_driver_folder, "Put the folder in which WSL, GKE or Colab keeps the driver on LD_LIBRARY_PATH"
     ),
     "pass-nvidia": Advisor(containers.pass_nvidia, "Start the container with the GPUs, in its runtime's own way"),
+    "pass-amd": Advisor(containers.pass_amd, "Start the container with AMD's devices, in its runtime's own way"),
+    "keep-gpus": Advisor(system.keep_gpus, "Hide the GPU at fault, with its maker's variable"),
+    "rocm-kernels": Advisor(rocm.kernels, "Install a build that has the GPU's target, or else override the target"),
+    "xpu-build": Advisor(torch.xpu_build, "Install the nearest build for Intel's GPUs"),
     "rename": Advisor(system.rename, "Rename the file or folder"),
 }

@@ -1,12 +1,13 @@
 """Gathers the commands of one fix, in the user's shell and installer, with the notes that go with them."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from envdoctor.base.text import listing
 from envdoctor.fixes import operations, projects, shell
-from envdoctor.fixes.installers import Argv, Tools
+from envdoctor.fixes.installers import Argv, Tools, has_faulty_pip
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient, vendors
 from envdoctor.model.findings import Edit, Fix, Install, Operation
@@ -27,6 +28,18 @@ def spell(operation: Operation, tools: Tools, patient: Patient) -> list[Argv]:
     return [tools.direct(operation)]
 
 
+def preparations(wanted: Sequence[Operation], tools: Tools, patient: Patient, new: bool = False) -> list[Argv]:
+    """Returns the commands that give an environment, or a `new` venv, a pip that can carry these operations out."""
+    python, found = patient.facts.python, []
+    if python.externally_managed and not new:
+        return []
+    if python.has_pip is False and not new:
+        found.append([tools.python, "-m", "ensurepip"])
+    if any(map(operations.index, wanted)) and has_faulty_pip(patient, fresh=new or python.has_pip is False):
+        found.append(tools.pip("install", "--upgrade", "pip"))
+    return found
+
+
 class Commands:
     """The lines, notes and package operations of one fix, as they are gathered."""
 
@@ -41,7 +54,7 @@ class Commands:
         self._variable_lines: set[str] = set()
         self._reboots = False
         self.in_new_environment = False
-        self._has_pip = patient.facts.python.has_pip is not False
+        self._prepared: list[Argv] = []
 
     def run(self, *words: str) -> None:
         """Adds a command. If redaction took part of the interpreter's path, it is left to the active environment."""
@@ -74,7 +87,7 @@ class Commands:
         self.run(self.tools.python, "-m", "venv", NEW_ENVIRONMENT)
         python = NEW_ENVIRONMENT + ("\\Scripts\\python.exe" if self.patient.windows else "/bin/python")
         self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None)
-        self.in_new_environment = self._has_pip = True
+        self.in_new_environment = True
         self.note(f"{reason}, so the build goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
 
     def spare_the_vendors_build(self) -> None:
@@ -85,12 +98,17 @@ class Commands:
         if vendor:
             self.new_environment(f"This PyTorch is {vendors.NAMES[vendor]}")
 
+    def _prepare_pip(self, operation: Operation) -> None:
+        for argv in preparations([operation], self.tools, self.patient, self.in_new_environment):
+            if argv not in self._prepared:
+                self._prepared.append(argv)
+                self.run(*argv)
+
     def operate(self, operation: Operation) -> None:
         python, project = self.patient.facts.python, self.tools.project
         for argv in spell(operation, self.tools, self.patient):
-            if argv[0] == self.tools.python and not self._has_pip and not python.externally_managed:
-                self.run(self.tools.python, "-m", "ensurepip")
-                self._has_pip = True
+            if argv[0] == self.tools.python:
+                self._prepare_pip(operation)
             self.run(*argv)
         if self.in_new_environment:
             return

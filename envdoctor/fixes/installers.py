@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from envdoctor.base.versions import numbers
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Facts, Installer, Project
 from envdoctor.model.findings import Operation
@@ -44,6 +45,17 @@ def wants_conda_builds(patient: Patient) -> bool:
         return False
     installer = detect(patient)
     return installer in CONDAS or (installer == "pixi" and patient.installer in ("conda", None))
+
+
+def has_faulty_pip(patient: Patient, fresh: bool) -> bool:
+    """Returns whether pip would fail on PyTorch's index. A `fresh` pip is the one that comes with this Python.
+
+    pip 22.3 to 23.1 rejects the index's typing_extensions for its spelling, and before 20.3 it knows no recent wheel.
+    """
+    if fresh:
+        return (3,) < numbers(patient.facts.python.version) < (3, 11, 5)
+    version = numbers(patient.facts.python.pip)
+    return (22, 3) <= version < (23, 2) or (0,) < version < (20, 3)
 
 
 class Tools(NamedTuple):

@@ -1,9 +1,11 @@
 """Commands and configuration for a project, whose tool would undo a change that its files do not record."""
 
+import json
 import ntpath
 import posixpath
 import re
 
+from envdoctor.base.versions import numbers
 from envdoctor.fixes import operations
 from envdoctor.fixes.installers import Argv
 from envdoctor.machine.patient import COMPANIONS
@@ -34,7 +36,24 @@ def sync(project: Project) -> Argv:
 def _index(operation: Operation) -> tuple[str, str] | None:
     """A name for the operation's index, and its URL."""
     option = operations.index(operation)
-    return ("pytorch-" + re.sub(r"\W", "-", option[1].partition("/whl/")[2]), option[1]) if option else None
+    if not option:
+        return None
+    return "pytorch-" + re.sub(r"\W", "-", option[1].partition("/whl/")[2] or "amd"), option[1]
+
+
+def _needs_the_whole_index(url: str) -> bool:
+    """Returns whether its torch depends on ROCm's own packages, which are dozens, and which PyPI lacks."""
+    return "/whl/" not in url or numbers(url.partition("/whl/rocm")[2]) >= (7, 10)
+
+
+def _triton(operation: Operation) -> list[str]:
+    """Returns the Triton that a ROCm or XPU build depends on, which is only on the build's own index."""
+    index, pins = _index(operation), operations.requirements(operation)
+    version = next((numbers(text.partition("==")[2]) for text in pins if text.startswith("torch==")), ())
+    backend = re.search(r"/whl/(rocm|xpu)", index[1]) if index and not _needs_the_whole_index(index[1]) else None
+    if not backend or version < (2,):
+        return []
+    return [f"triton-{backend[1]}" if version >= (2, 10) else f"pytorch-triton-{backend[1]}"]
 
 
 def _pins(project: Project, operation: Operation) -> list[str]:
@@ -53,19 +72,61 @@ def add(project: Project, operation: Operation, install: bool = True) -> list[Ar
     adding = [*command(project, "add"), *([] if install else [ONLY_RECORD[project.tool]])]
     if project.tool == "pixi" and operation.kind == "pip":
         adding.append("--pypi")
-    if not index or project.tool in ("uv", "pdm"):
+    if not index or project.tool == "pdm":
         return [[*adding, *pins]]
+    if project.tool == "uv":  # it takes from an explicit index only what the project itself depends on
+        return [[*adding, *pins, *(f"{name}; {_marker(index[1])}" for name in _triton(operation))]]
     ours = _from_pytorch(pins)
     others = [[*adding, text] for text in pins if text not in ours]
     if project.tool == "pixi":  # its configuration holds the versions too
         return [*others, sync(project)]
-    source = [*command(project, "source", "add"), "--priority=explicit", *index]
-    return [source, [*adding, "--source", index[0], *ours], *others]
+    priority = "supplemental" if _needs_the_whole_index(index[1]) else "explicit"
+    source = [*command(project, "source", "add"), f"--priority={priority}", *index]
+    triton = [f"{name}>=2" for name in _triton(operation)]  # without a range, poetry would insist on the newest
+    return [source, [*adding, "--source", index[0], *ours, *triton], *others]
+
+
+def _marker(url: str) -> str:
+    """Returns the systems that an index has wheels for."""
+    return "sys_platform == 'linux'" if "/whl/rocm" in url else "sys_platform != 'darwin'"
+
+
+def _for_uv(index: str, url: str, names: list[str]) -> list[str]:
+    lines = ["[[tool.uv.index]]", f'name = "{index}"', f'url = "{url}"']
+    if not _needs_the_whole_index(url):
+        lines.append("explicit = true")
+    lines.append("[tool.uv.sources]")
+    return lines + [f'{name} = {{ index = "{index}", marker = "{_marker(url)}" }}' for name in names]
+
+
+def _for_pdm(index: str, url: str, names: list[str]) -> list[str]:
+    if _needs_the_whole_index(url):
+        names = [*names, "rocm*", "amd-*", "triton*"]
+    listed = ", ".join(f'"{name}"' for name in names)
+    # Without the last line, pdm would look there for every other package too.
+    return [
+        "[[tool.pdm.source]]",
+        f'name = "{index}"',
+        f'url = "{url}"',
+        f"include_packages = [{listed}]",
+        'exclude_packages = ["*"]',
+    ]
+
+
+def _for_pixi(table: str, url: str, pins: list[str]) -> list[str]:
+    lines = [f"[{table}pypi-options]", f'extra-index-urls = ["{url}"]'] if _needs_the_whole_index(url) else []
+    lines.append(f"[{table}pypi-dependencies]")
+    for text in pins:
+        name = operations.name_in(text)
+        extras, _, version = text.removeprefix(name).rpartition("]")
+        listed = f", extras = {json.dumps(extras[1:].split(','))}" if extras else ""
+        lines.append(f'{name} = {{ version = "{version or "*"}", index = "{url}"{listed} }}')
+    return lines
 
 
 def configuration(project: Project, operation: Operation) -> Edit | None:
     """The lines that no command of the tool writes."""
-    pins, index, file = _from_pytorch(_pins(project, operation)), _index(operation), _file(project)
+    pins, index, file = _from_pytorch(_pins(project, operation)) + _triton(operation), _index(operation), _file(project)
     names = list(map(operations.name_in, pins))
     table = "tool.pixi." if file.endswith("pyproject.toml") else ""
     lines = []
@@ -74,23 +135,11 @@ def configuration(project: Project, operation: Operation) -> Edit | None:
         if project.tool == "pixi" and cuda:
             lines = [f"[{table}system-requirements]", f'cuda = "{cuda[1]}"']
     elif index and project.tool == "uv":
-        lines = [
-            "[[tool.uv.index]]",
-            f'name = "{index[0]}"',
-            f'url = "{index[1]}"',
-            "explicit = true",
-            "[tool.uv.sources]",
-            *(f"""{name} = {{ index = "{index[0]}", marker = "sys_platform != 'darwin'" }}""" for name in names),
-        ]
+        lines = _for_uv(*index, names)
     elif index and project.tool == "pdm":
-        listed = ", ".join(f'"{name}"' for name in names)
-        lines = ["[[tool.pdm.source]]", f'name = "{index[0]}"', f'url = "{index[1]}"', f"include_packages = [{listed}]"]
-        # Or pdm would look there for every other package too.
-        lines.append('exclude_packages = ["*"]')
+        lines = _for_pdm(*index, names)
     elif index and project.tool == "pixi":
-        lines = [f"[{table}pypi-dependencies]"]
-        for name, text in zip(names, pins, strict=True):
-            lines.append(f'{name} = {{ version = "{text.removeprefix(name)}", index = "{index[1]}" }}')
+        lines = _for_pixi(table, index[1], pins)
     return Edit(file, "toml", lines) if lines else None
 
 

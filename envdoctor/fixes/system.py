@@ -65,6 +65,26 @@ def another_gpu(patient: Patient, _: Values) -> Iterator[Fix]:
     yield commands.fix(f"Use {label(good[0])}" if len(good) == 1 else f"Use the {len(good)} GPUs that work")
 
 
+def _variable_in_force(patient: Patient) -> str:
+    if patient.facts.torch.backend == "rocm":
+        return patient.amd.hip_variable or "HIP_VISIBLE_DEVICES"
+    return "ZE_AFFINITY_MASK" if patient.facts.torch.backend == "xpu" else "CUDA_VISIBLE_DEVICES"
+
+
+def keep_gpus(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Hides all GPUs but those that a case lists under `keep`, by PyTorch's present numbers for them."""
+    keep = next((case["keep"] for case in values if case.get("keep")), None)
+    if not keep:
+        return
+    commands, variable = Commands(patient), _variable_in_force(patient)
+    # Where the variable is set already, PyTorch's numbers are positions in it.
+    present = patient.facts.environment.get(variable)
+    entries = dict(enumerate(dict.fromkeys(present.split(",")))) if present else {}
+    commands.export(variable, ",".join(entries.get(ordinal, str(ordinal)) for ordinal in keep))
+    commands.note("Set it wherever your programs start, such as a shell profile.")
+    yield commands.fix("Show PyTorch only the GPU that it should use" if len(keep) == 1 else "Hide that GPU")
+
+
 def rename(patient: Patient, _: Values) -> Iterator[Fix]:
     path = patient.facts.torch.shadowed_by or ""
     name = patient.split(path)[1]

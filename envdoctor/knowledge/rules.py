@@ -27,6 +27,10 @@ Advice = Literal[
     "drop-cuda-folders",
     "add-driver-folder",
     "pass-nvidia",
+    "pass-amd",
+    "keep-gpus",
+    "rocm-kernels",
+    "xpu-build",
     "rename",
 ]
 

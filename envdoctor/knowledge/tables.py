@@ -47,7 +47,7 @@ class Build(msgspec.Struct, frozen=True):
     platform: Platform
     cuda: str
     index_path: str
-    published: Literal["index", "site", "checked", "pypi", "matrix", "unconfirmed", "conda-forge"]
+    published: Literal["index", "site", "checked", "pypi", "matrix", "unconfirmed", "conda-forge", "amd"]
     pypi_default: YesNo
     sass: str
     ptx: str
@@ -104,6 +104,23 @@ class Model(msgspec.Struct, frozen=True):
     ambiguous: YesNo
     last_driver_branch: str
     kernel_module: str
+    source: str
+
+
+class AmdModel(msgspec.Struct, frozen=True):
+    target: str
+    integrated: YesNo
+    override: str
+    name: str
+    pattern: str
+    pci_device_ids: str
+    source: str
+
+
+class IntelModel(msgspec.Struct, frozen=True):
+    name: str
+    integrated: YesNo
+    pci_device_ids: str
     source: str
 
 
@@ -181,6 +198,14 @@ def conda_builds() -> list[Build]:
 
 
 @cache
+def amd_builds() -> list[Build]:
+    """Returns the builds on AMD's own index, where `index_path` is a whole URL."""
+    cells = dict.fromkeys(("cuda", "ptx", "torchvision_on_index", "torchaudio_on_index", "min_glibc"), "")
+    cells |= {"published": "amd", "pypi_default": "no", "local_tag": "yes"}
+    return [msgspec.convert(cells | row, Build) for row in read("amd_builds.tsv", dict[str, str])]
+
+
+@cache
 def cudas() -> dict[str, Cuda]:
     return {row.cuda: row for row in read("cuda_drivers.tsv", Cuda)}
 
@@ -193,6 +218,18 @@ def branches() -> list[Branch]:
 @cache
 def models() -> list[Model]:
     return read("gpus.tsv", Model)
+
+
+@cache
+def amd_models() -> dict[str, AmdModel]:
+    """Returns AMD's GPUs by their target, such as gfx1100."""
+    return {row.target: row for row in read("amd_gpus.tsv", AmdModel)}
+
+
+@cache
+def intel_models() -> list[IntelModel]:
+    """Returns the Intel GPUs that PyTorch supports."""
+    return read("intel_gpus.tsv", IntelModel)
 
 
 @cache

@@ -12,7 +12,7 @@ from envdoctor.machine import visibility
 from envdoctor.machine.architectures import sm
 from envdoctor.model.facts import Facts, Gpu, Memory, PciDevice
 
-NVIDIA, AMD = "10de", "1002"
+NVIDIA, AMD, INTEL = "10de", "1002", "8086"
 NVML_MISMATCH, NVML_UNKNOWN = 18, 999
 CUDA_STUB, CUDA_NO_DEVICE, CUDA_MISMATCH, CUDA_COMPAT = 34, 100, 803, 804
 CUDA_NO_FABRIC = 802
@@ -108,8 +108,18 @@ class Hardware:
 
     @property
     def rocm_gpus(self) -> list[PciDevice]:
-        """AMD's separate cards from Vega 20 on. The graphics inside its CPUs have ids outside these ranges."""
-        return [card for card in self.on_bus(AMD) if "7300" <= card.device < "7600" or card.device.startswith("66a")]
+        """AMD's separate cards from Vega 20 on, and the Ryzen AI Max. Other processors' graphics have other ids."""
+        return [
+            card
+            for card in self.on_bus(AMD)
+            if "7300" <= card.device < "7600" or card.device.startswith(("66a", "1586"))
+        ]
+
+    @property
+    def intel_gpus(self) -> list[tables.IntelModel]:
+        """Intel's GPUs that PyTorch supports, the separate cards first."""
+        ids = {device.device for device in self.on_bus(INTEL)}
+        return [model for model in tables.intel_models() if ids & set(model.pci_device_ids.split())] if ids else []
 
     @cached_property
     def by_bus(self) -> list[Gpu]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from envdoctor.base.versions import local, numbers, public
 from envdoctor.knowledge import tables
 from envdoctor.machine import vendors
+from envdoctor.machine.amd import AmdSide
 from envdoctor.machine.architectures import Fit, Targets, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
 from envdoctor.model.facts import Gpu, Library, LinkProblem, Package, Stage, Trial
@@ -23,6 +24,10 @@ class Patient(Hardware):
     @property
     def windows(self) -> bool:
         return self.facts.machine.os == "windows"
+
+    @cached_property
+    def amd(self) -> AmdSide:
+        return AmdSide(self.facts)
 
     def split(self, path: str) -> tuple[str, str]:
         """Returns folder and name, by the rules of the examined machine rather than ours."""
@@ -167,6 +172,13 @@ class Patient(Hardware):
                 error = stage.error or ""
                 return "" if "not compatible with devices with SM" in error else error
         return ""
+
+    def failure_on(self, ordinal: int) -> Stage | None:
+        """Returns the stage that failed or crashed on a device of any maker, by PyTorch's number for it."""
+        for stage in self.facts.stages:
+            if stage.device == ordinal and stage.outcome in ("failed", "crashed") and stage.name not in OPTIONAL_STAGES:
+                return stage
+        return None
 
     def trial(self, gpu: Gpu) -> Trial | None:
         return next((trial for trial in self.facts.live.devices if trial.device == f"cuda:{self.ordinal(gpu)}"), None)

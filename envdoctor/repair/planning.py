@@ -71,7 +71,7 @@ def _build_of(fix: Fix, patient: Patient) -> Build | None:
     if fix.install is None:
         return None
     from_conda = any(operation.kind == "conda" for operation in fix.operations)
-    for build in tables.conda_builds() if from_conda else tables.builds_of(fix.install.torch):
+    for build in tables.conda_builds() if from_conda else tables.builds_of(fix.install.torch) + tables.amd_builds():
         if (build.torch, build.variant, build.platform) == (fix.install.torch, fix.install.variant, patient.platform):
             return build
     return None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from envdoctor.fixes import operations, projects
-from envdoctor.fixes.commands import spell
+from envdoctor.fixes.commands import preparations, spell
 from envdoctor.fixes.installers import Argv, Tools
 from envdoctor.machine import Patient
 from envdoctor.model.findings import Operation
@@ -64,8 +64,6 @@ def stage(wanted: Sequence[Operation], patient: Patient, folder: Path, record: b
             actions += [Action("fetch", _title("Downloading", operation), argv) for argv in downloads]
         actions.append(Action("change", doing, final))
     actions.sort(key=lambda action: ("fetch", "record", "change").index(action.phase))
-    if patient.facts.python.has_pip is False and any(
-        action.argv[:3] == [tools.python, "-m", "pip"] for action in actions
-    ):
-        actions.insert(0, Action("fetch", "Installing pip", [tools.python, "-m", "ensurepip"]))
+    if any(action.argv[:3] == [tools.python, "-m", "pip"] for action in actions):
+        actions[:0] = [Action("fetch", "Installing pip", argv) for argv in preparations(wanted, tools, patient)]
     return actions

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.machines import PYTHON, WINDOWS, cards, driver, gpu, package, report, torch
+from envdoctor.machine import Patient
+from envdoctor.repair import staging
+from tests.machines import NO_GPU, PYTHON, WINDOWS, bus, cards, driver, gpu, package, report, torch
 
 PIP = f"{PYTHON} -m pip"
 INDEX = "https://download.pytorch.org/whl"
@@ -45,6 +47,47 @@ def test_uv_is_told_which_interpreter():
     ]
 
 
+@pytest.mark.parametrize(
+    ("python", "upgraded"),
+    [
+        ({"python.pip": "23.0.1"}, True),
+        ({"python.pip": "22.3"}, True),
+        ({"python.pip": "20.0.2"}, True),
+        ({"python.pip": "22.0.2"}, False),
+        ({"python.pip": "23.2"}, False),
+        ({"python.pip": "23.0.1", "options.installer": "uv"}, False),
+        ({"python.externally_managed": True, "python.version": "3.11.2"}, True),
+        ({"python.externally_managed": True, "python.version": "3.12.3", "python.pip": "23.0.1"}, False),
+    ],
+)
+def test_a_pip_that_cannot_read_pytorchs_index_is_upgraded_first(python, upgraded):
+    assert any(line.endswith("pip install --upgrade pip") for line in commands(PASCAL, python)[:-1]) == upgraded
+
+
+def test_an_old_pip_will_do_for_pypi():
+    assert "--upgrade" not in " ".join(commands(torch("2.14.1", None), {"python.pip": "23.0.1"}))
+
+
+def test_apply_upgrades_such_a_pip_before_it_downloads(tmp_path):
+    result = report(PASCAL, {"python.pip": "23.0.1"})
+    first, *_ = staging.stage(result.findings[0].fixes[0].operations, Patient(result.facts), tmp_path)
+    assert first.argv[-2:] == ["--upgrade", "pip"]
+
+
+@pytest.mark.parametrize(
+    ("present", "card", "triton"),
+    [
+        (torch("2.14.1", "13.0"), bus("8086", "e20b"), "triton-xpu"),
+        (torch("2.9.1", "13.0"), bus("8086", "e20b"), "pytorch-triton-xpu"),
+        (torch("2.9.1", "13.0"), bus("1002", "744c"), "pytorch-triton-rocm"),
+    ],
+)
+def test_a_project_takes_the_triton_of_its_release_from_the_same_index(present, card, triton):
+    project = {"python.project": {"tool": "uv", "file": "/app/pyproject.toml"}}
+    assert report(NO_GPU, present, card, project).findings[0].fixes[0].edit.lines[-1].startswith(f"{triton} = ")
+    assert "triton" not in str(report(PASCAL, present, project).findings[0].fixes[0])
+
+
 def test_an_environment_without_pip_gets_it_first():
     assert commands(PASCAL, {"python.has_pip": False})[0] == f"{PYTHON} -m ensurepip"
 
@@ -76,7 +119,7 @@ def test_powershell_needs_the_call_operator_for_a_quoted_program():
 def test_a_newer_driver_is_the_second_choice_and_is_not_offered_where_it_drops_the_gpu():
     old = driver("535.54.03", "12.2")
     assert report(old).findings[0].fixes[1].commands == ["sudo apt install nvidia-driver-580", "sudo reboot"]
-    kepler = cards(gpu(capability="3.7")), driver("470.82.01", "11.4"), torch("2.2.2+mine", "12.1", sass=["37"])
+    kepler = cards(gpu(capability="3.7")), driver("470.82.01", "11.4"), torch("2.2.2", "12.1", sass=["37"])
     assert [fix.install.variant for fix in report(*kepler).findings[0].fixes] == ["cu118"]
 
 

@@ -13,6 +13,9 @@ KEYED = {
     "cudas": (tables.read("cuda_drivers.tsv", tables.Cuda), lambda row: numbers(row.cuda)),
     "branches": (tables.branches(), lambda row: int(row.branch)),
     "images": (tables.ngc_images(), lambda row: row.tag),
+    "amd builds": (tables.amd_builds(), lambda row: (row.torch, row.variant, row.platform)),
+    "amd models": (tables.read("amd_gpus.tsv", tables.AmdModel), lambda row: row.target),
+    "intel models": (tables.intel_models(), lambda row: row.name),
     "models": (tables.models(), lambda row: (row.name, row.compute_capability, row.pci_device_ids)),
 }
 
@@ -38,6 +41,13 @@ def test_every_build_fits_its_release_and_its_toolkit():
             assert build.variant == "cu" + build.cuda.replace(".", ""), build
             accepted = tables.cudas()[build.cuda].sm_list.split()
             assert not accepted or {*tables.words(build.sass), *tables.words(build.ptx)} <= set(accepted), build
+
+
+def test_every_rocm_target_is_a_known_gpus_and_no_pci_id_is_two_gpus():
+    for build in tables.builds() + tables.amd_builds():
+        assert build.backend != "rocm" or set(build.sass.split()) <= set(tables.amd_models()), build
+    ids = [device for model in tables.amd_models().values() for device in model.pci_device_ids.split()]
+    assert len(set(ids)) == len(ids)
 
 
 def test_pypi_has_one_build_of_a_release_for_each_platform():

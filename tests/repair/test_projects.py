@@ -15,7 +15,7 @@ from envdoctor.machine import Patient
 from envdoctor.repair import configuration, execution, staging
 from probes import project as probe
 from tests.lab import ROOT, unavailable
-from tests.machines import cards, gpu, package, report, torch
+from tests.machines import NO_GPU, bus, cards, gpu, package, report, torch
 from tests.wheels import served, wheel
 
 pytestmark = [
@@ -38,6 +38,13 @@ def index(tmp_path_factory):
     for place, version in [("simple", "2.14.1"), ("whl/cu126", "2.14.1+cu126"), ("whl/cpu", "2.14.1+cpu")]:
         wheel(folder / place / "torch", "torch", version, {"torch/__init__.py": b""}, ["helper"])
         wheel(folder / place / "helper", "helper", "1" if place == "simple" else "9")
+    for place, version, needs in [
+        ("whl/rocm7.2", "2.14.1+rocm7.2", "triton-rocm"),
+        ("rocm/whl-multi-arch", "2.12.0+rocm7.14.0", "rocm-sdk-core"),
+    ]:
+        wheel(folder / place / "torch", "torch", version, {"torch/__init__.py": b""}, ["helper", f"{needs}==3"])
+        wheel(folder / place / needs, needs, "3")
+        wheel(folder / place / needs, needs, "4")
     with served(folder) as url:
         yield url
 
@@ -70,29 +77,30 @@ class Project:
         self.sh({"pdm": "pdm install", "poetry": "poetry install"}.get(tool, SYNC[tool]))
 
     def local(self, text):
-        return text.replace("https://download.pytorch.org", self.index)
+        return text.replace("https://download.pytorch.org", self.index).replace("https://repo.amd.com", self.index)
 
     def sh(self, command, cwd=None):
         done = subprocess.run(self.local(command), shell=True, cwd=cwd or self.folder, capture_output=True, text=True)
         assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
 
-    def diagnosis(self):
+    def diagnosis(self, hardware=None):
         python = {"executable": str(self.prefix / "bin/python"), "prefix": str(self.prefix), "version": "3.11.7"}
         python |= {"kind": "venv", "has_pip": False, "project": probe.find(str(self.prefix))}
         installed = torch("2.14.1", "13.0", package("helper", "1"), installer=self.tool)
-        return report(installed, cards(gpu(capability="6.1")), {"python": python})
+        return report(installed, hardware or cards(gpu(capability="6.1")), {"python": python})
 
     def put(self, edit):
         if edit:
             assert not configuration.is_in_place(edit)
             before = self.file.read_text()
-            self.file.write_text(before + "\n".join(edit.lines) + "\n")
+            lines = "\n".join(edit.lines).removeprefix("[pypi-options]\n") + "\n"  # pixi's file ends in that table
+            self.file.write_text(before + lines)
             assert configuration.is_in_place(edit)
-            self.file.write_text(before + self.local("\n".join(edit.lines)) + "\n")
+            self.file.write_text(before + self.local(lines))
 
     def installed(self):
         found = (path.name.removesuffix(".dist-info") for path in self.prefix.glob("lib/*3.1?/site-packages/*-info"))
-        return sorted({name for name in found if name.startswith(("torch", "helper"))})
+        return sorted({name for name in found if name.startswith(("torch", "helper", "triton", "rocm"))})
 
 
 @pytest.mark.parametrize("tool", SYNC)
@@ -105,6 +113,20 @@ def test_the_printed_fix_sticks_and_takes_only_torch_from_its_index(tool, tmp_pa
         project.sh(command, cwd=tmp_path)
     project.sh(SYNC[tool])
     assert project.installed() == ["helper-1", "torch-2.14.1+cu126"]
+
+
+@pytest.mark.parametrize("tool", SYNC)
+@pytest.mark.parametrize(
+    ("card", "expected"),
+    [("744c", ["torch-2.14.1+rocm7.2", "triton_rocm-3"]), ("73df", ["rocm_sdk_core-3", "torch-2.12.0+rocm7.14.0"])],
+)
+def test_a_rocm_build_gets_what_only_its_index_has(tool, card, expected, tmp_path, index, monkeypatch):
+    project = Project(tool, tmp_path, index, monkeypatch)
+    fix = project.diagnosis(NO_GPU | bus("1002", card)).findings[0].fixes[0]
+    project.put(fix.edit)
+    for command in fix.commands:
+        project.sh(command)
+    assert project.installed() == ["helper-1", *expected]
 
 
 @pytest.mark.parametrize("tool", ["uv", "poetry", "pdm"])

@@ -1,12 +1,24 @@
 """The parts of rules that need computing: one module for each family of rules."""
 
-from envdoctor.diagnosis.detectors import driver, fallback, gpu, install, libraries, program, speed, toolkit, training
+from envdoctor.diagnosis.detectors import (
+    driver,
+    fallback,
+    gpu,
+    install,
+    libraries,
+    program,
+    rocm,
+    speed,
+    toolkit,
+    training,
+)
 from envdoctor.diagnosis.signs import Detector
 
 DETECTORS: dict[str, Detector] = {
     **program.DETECTORS,
     **install.DETECTORS,
     **driver.DETECTORS,
+    **rocm.DETECTORS,
     **gpu.DETECTORS,
     **libraries.DETECTORS,
     **toolkit.DETECTORS,

@@ -38,7 +38,8 @@ def _starts(patient: Patient) -> bool:
 
 def _needed(patient: Patient) -> bool:
     """Whether there is an NVIDIA GPU that CUDA fails to start, and the build is not for another maker's."""
-    elsewhere = patient.facts.torch.backend in ("rocm", "xpu") and patient.kernel_ran
+    backend = patient.facts.torch.backend
+    elsewhere = backend in ("rocm", "xpu") and (patient.kernel_ran or (backend == "rocm" and bool(patient.rocm_gpus)))
     # Someone who pastes the driver's own complaint has the driver's files, and so very likely its GPU.
     present = patient.has_nvidia or (patient.pasted and patient.has_nvidia is None and patient.libcuda.found)
     return bool(present) and not _starts(patient) and not elsewhere
@@ -53,7 +54,7 @@ def no_gpu(patient: Patient) -> Signs:
     other_backend = facts.torch.backend in ("rocm", "xpu") or facts.machine.os == "macos"
     if patient.has_nvidia is not False or patient.kernel_ran or (other_backend and facts.options.quick):
         return
-    if facts.machine.apple_silicon or (patient.pasted and facts.torch.backend == "rocm"):
+    if facts.machine.apple_silicon or (facts.torch.backend == "rocm" and (patient.pasted or patient.amd.cards)):
         return
     if facts.machine.wsl:
         yield sign("wsl")

@@ -52,7 +52,9 @@ def import_failed(patient: Patient) -> Signs:
 
 
 def _has_a_milder_finding(stage: Stage, patient: Patient) -> bool:
-    """Whether the stage was on a second GPU that is busy or unsupported."""
+    """Whether the stage was on a second GPU that is busy or unsupported, or that fails while the first works."""
+    if stage.device not in (None, patient.default) and patient.works:
+        return True
     gpu = patient.at_ordinal(stage.device)
     if gpu is None or stage.device in (None, patient.default):
         return False
@@ -61,7 +63,9 @@ def _has_a_milder_finding(stage: Stage, patient: Patient) -> bool:
 
 def _expects_a_gpu(patient: Patient) -> bool:
     backend = patient.facts.torch.backend
-    return bool((backend == "cuda" and patient.has_nvidia) or (backend == "rocm" and patient.rocm_gpus))
+    return bool(
+        (backend == "cuda" and patient.has_nvidia) or (backend == "rocm" and (patient.rocm_gpus or patient.amd.cards))
+    )
 
 
 def cuda_failed(patient: Patient) -> Signs:

@@ -9,7 +9,7 @@ from envdoctor.diagnosis.per_gpu import FEWEST, per_gpu, spans
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
 from envdoctor.machine.architectures import Targets, sm
-from envdoctor.machine.hardware import CUDA_NO_DEVICE, held_by_others, label, locked, nearly_full
+from envdoctor.machine.hardware import CUDA_NO_DEVICE, held_by_others, label, locked, nearly_full, ordinal_of
 from envdoctor.model.facts import Gpu
 from envdoctor.model.findings import Severity
 
@@ -181,6 +181,30 @@ def vgpu_unlicensed(patient: Patient) -> Signs:
     )
 
 
+def gpu_fails(patient: Patient) -> Signs:
+    """Names a GPU of any maker that fails, where another works."""
+    live = patient.facts.live
+    names = {ordinal_of(trial.device): trial.name for trial in live.devices}
+    tried = sorted({stage.device for stage in patient.facts.stages if stage.device is not None})
+    keep = [ordinal for ordinal in tried if patient.passed("kernel", ordinal) and not patient.failure_on(ordinal)]
+    for ordinal in tried if keep else []:
+        stage, gpu = patient.failure_on(ordinal), patient.at_ordinal(ordinal)
+        is_nvidias = gpu is not None and patient.facts.torch.backend == "cuda"
+        if stage is None or (gpu and is_nvidias and (patient.busy(gpu) or patient.fit(gpu) == "none")):
+            continue
+        name = names.get(ordinal) or (gpu.name if gpu and is_nvidias else None)
+        device = f"{live.backend or 'cuda'}:{ordinal}" + (f" ({name})" if name else "")
+        in_the_way = ordinal == patient.default or stage.outcome == "crashed"
+        values = {"device": device, "stage": stage.name, "error": first_line(stage.error), "keep": keep}
+        yield sign("fails", "error" if in_the_way else None, **values)
+
+
+def xpu_unavailable(patient: Patient) -> Signs:
+    facts = patient.facts
+    if facts.torch.backend == "xpu" and facts.live.available is False and patient.intel_gpus:
+        yield sign("unavailable", gpu=patient.intel_gpus[0].name)
+
+
 def mps_unavailable(patient: Patient) -> Signs:
     facts = patient.facts
     if facts.machine.apple_silicon and facts.live.available is False and patient.passed("available"):
@@ -197,5 +221,7 @@ DETECTORS: dict[str, Detector] = {
     "gpu-busy": gpu_busy,
     "gpu-memory-errors": gpu_memory_errors,
     "vgpu-unlicensed": vgpu_unlicensed,
+    "gpu-fails": gpu_fails,
+    "xpu-unavailable": xpu_unavailable,
     "mps-unavailable": mps_unavailable,
 }

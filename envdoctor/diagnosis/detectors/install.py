@@ -115,11 +115,19 @@ def _wrong_on_jetson(patient: Patient) -> Signs:
         yield sign("jetson")
 
 
-def _wrong_on_amd(patient: Patient) -> Signs:
+def _wrong_without_nvidia(patient: Patient) -> Signs:
     facts = patient.facts
-    meant = facts.machine.rocm or facts.options.require_gpu or (patient.pasted and facts.live.available is False)
-    if facts.machine.os != "macos" and (patient.rocm_gpus or (meant and patient.on_bus(AMD))):
-        yield sign("on-amd", None if facts.machine.os == "linux" or meant else "info")
+    asked = facts.options.require_gpu or (patient.pasted and facts.live.available is False)
+    meant = facts.machine.rocm or asked
+    if facts.machine.os == "macos":
+        return
+    if patient.rocm_gpus or (meant and patient.on_bus(AMD) and not patient.intel_gpus):
+        # On Windows, PyPI's build is for the CPU, and may be all that was wanted.
+        by_default = patient.windows and facts.torch.backend == "cpu" and not meant
+        yield sign("on-amd", "info" if by_default else None)
+    elif patient.intel_gpus:
+        gpu = patient.intel_gpus[0]
+        yield sign("on-intel", "info" if gpu.integrated == "yes" and not asked else None, gpu=gpu.name)
 
 
 def torch_wrong_backend(patient: Patient) -> Signs:
@@ -129,7 +137,7 @@ def torch_wrong_backend(patient: Patient) -> Signs:
     if patient.facts.machine.jetson:
         yield from _wrong_on_jetson(patient)
     elif patient.has_nvidia is False and backend in ("cuda", "cpu"):
-        yield from _wrong_on_amd(patient)
+        yield from _wrong_without_nvidia(patient)
     elif patient.gpus and backend == "xpu":  # a machine with cards of both makers may have this build on purpose
         yield sign("on-nvidia", "warning", gpu=label(patient.gpus[0]))
     elif patient.gpus and backend == "rocm" and not patient.rocm_gpus:

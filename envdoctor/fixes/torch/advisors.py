@@ -21,8 +21,8 @@ RANGE = re.compile(r"([<>=!~][\d.*,<>=!~]*)?")
 
 def name_of(build: Build) -> str:
     kinds = {"cuda": f"CUDA {build.cuda}", "rocm": build.variant.replace("rocm", "ROCm "), "cpu": "the CPU"}
-    source = " from conda-forge" if build.conda else ""
-    return f"PyTorch {build.torch} for {kinds.get(build.backend, build.variant)}{source}"
+    source = {"conda-forge": " from conda-forge", "amd": " from AMD"}.get(build.published, "")
+    return f"PyTorch {build.torch} for {kinds.get(build.backend, 'Intel GPUs')}{source}"
 
 
 def _title(patient: Patient, build: Build, afresh: bool) -> str:
@@ -84,6 +84,11 @@ def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
         commands = Commands(patient)
         title = f"Keep this build, and install {drivers.install(commands, least)}"
         yield commands.fix(title if least else f"{title} for CUDA {cuda}")
+
+
+def xpu_build(patient: Patient, _: Values) -> Iterator[Fix]:
+    if choice := builds.for_backend(patient, "xpu"):
+        yield install(patient, choice)
 
 
 def sync_project(patient: Patient, _: Values) -> Iterator[Fix]:

@@ -159,30 +159,62 @@ def _for_jetson(patient: Patient) -> Choice | None:
     return None
 
 
+def for_amd(patient: Patient) -> Choice | None:
+    """Chooses a ROCm build that is known to have the GPUs' targets: PyTorch's own if there is one, or else AMD's."""
+    asked = patient.facts.options.torch
+    amds = [build for build in tables.amd_builds() if installable(patient, build) and is_asked_for(build, asked or "")]
+    fitting = [build for build in candidates(patient, "rocm") + amds if asked or build != patient.build]
+    targets = [card.target for card in patient.amd.wanted if card.target]
+    for needed in (targets, targets[:1]):
+        if having := [build for build in fitting if build.sass and set(needed) <= set(build.sass.split())]:
+            return Choice(_accepted(patient, having)[0])
+    # The targets of the newest builds are not in the tables, so those are taken only on request.
+    return next((Choice(build) for build in fitting if asked and not build.sass), None)
+
+
 def for_backend(patient: Patient, backend: str) -> Choice | None:
     return next(map(Choice, _accepted(patient, candidates(patient, backend))), None)
 
 
 def suits(patient: Patient, build: Build) -> bool:
     """Returns False only if the build is known not to serve the default device."""
+    if build.backend == "rocm" and not patient.has_nvidia:
+        return all(
+            patient.amd.has_code(patient.amd.reported_target(card)) is not False for card in patient.amd.wanted[:1]
+        )
     if not patient.has_nvidia:
         return True
     runs = build.backend == "cuda" and patient.driver_runs(build.cuda) is not False
     return runs and (not build.sass or covers(build, patient.capabilities[:1]))
 
 
+def _backend(patient: Patient) -> str:
+    """Returns the kind of build that this machine calls for."""
+    facts = patient.facts
+    if named := local(facts.options.torch):
+        return next((name for name in ("rocm", "xpu", "cpu") if named.startswith(name)), "cuda")
+    # A ROCm build beside a Radeon card is there on purpose, whatever else the machine has.
+    if facts.torch.backend == "rocm" and (patient.rocm_gpus if patient.gpus else patient.amd.cards):
+        return "rocm"
+    if patient.has_nvidia:
+        return "cuda"
+    if patient.pasted and patient.has_nvidia is None:
+        return facts.torch.backend if facts.torch.backend in ("rocm", "xpu") else "cuda"
+    if patient.rocm_gpus or facts.machine.rocm:
+        return "rocm"
+    if patient.intel_gpus:
+        return "xpu"
+    if patient.on_bus(AMD) and facts.options.require_gpu:
+        return "rocm"
+    # Someone who installs a CUDA build with no GPU in sight, on a login node or in an image, means to keep one.
+    return "cuda" if facts.options.torch and facts.torch.backend == "cuda" else "cpu"
+
+
 def for_machine(patient: Patient) -> Choice | None:
     """The build for this hardware: for all its GPUs if there is one, and otherwise for the default device."""
     if patient.facts.machine.jetson:
         return _for_jetson(patient)
-    amd = patient.rocm_gpus or patient.facts.machine.rocm or (patient.on_bus(AMD) and patient.facts.options.require_gpu)
-    named = local(patient.facts.options.torch)
-    if named and not named.startswith("cu"):
-        return for_backend(patient, next((name for name in ("rocm", "xpu") if named.startswith(name)), "cpu"))
-    if named or patient.has_nvidia or (patient.pasted and patient.has_nvidia is None):
-        gpus = patient.capabilities
+    backend, gpus = _backend(patient), patient.capabilities
+    if backend == "cuda":
         return for_nvidia(patient, gpus) or for_nvidia(patient, gpus[:1])
-    # Someone who installs a CUDA build with no GPU in sight, on a login node or in an image, means to keep one.
-    if patient.facts.options.torch and patient.facts.torch.backend == "cuda" and not amd:
-        return for_nvidia(patient, [])
-    return for_backend(patient, "rocm" if amd else "cpu")
+    return for_amd(patient) if backend == "rocm" else for_backend(patient, backend)

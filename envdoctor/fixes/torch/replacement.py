@@ -14,6 +14,7 @@ from envdoctor.machine import Patient
 from envdoctor.machine.patient import COMPANIONS
 
 INDEX = "https://download.pytorch.org/whl/"
+TRITON = re.compile(r"(pytorch-)?triton(-rocm|-xpu|-windows)?")
 WHEEL = re.compile(r"nvidia-[a-z0-9-]+")
 
 
@@ -40,6 +41,8 @@ def requirement(build: Build, name: str) -> str:
 def index_options(build: Build) -> list[str]:
     if build.pypi_default == "yes":
         return []  # from the user's own index, which may be a mirror
+    if build.published == "amd":
+        return ["--index-url", build.index_path]
     # Before 2.0 the indexes did not carry torch's dependencies.
     extra = numbers(build.torch) < (2,) and _tagged(build, "torch")
     return ["--extra-index-url" if extra else "--index-url", INDEX + build.index_path]
@@ -64,6 +67,20 @@ def _wheels_of_other_majors(patient: Patient, build: Build) -> set[str]:
         if tag.isdigit() and clashes and not name.endswith(suffix):
             leaving |= {name, stem + suffix} & installed
     return leaving
+
+
+def _other_tritons(patient: Patient, build: Build) -> list[str]:
+    """Returns the Tritons of another maker's build. They all own the same folder."""
+    if build.backend == "cpu" or patient.facts.torch.backend in (None, "cpu", build.backend):
+        return []
+    return [package.name for package in patient.facts.packages if TRITON.fullmatch(package.name)]
+
+
+def _with_device_code(patient: Patient, wanted: list[str]) -> list[str]:
+    """Adds the extras without which AMD's wheels have code for no GPU."""
+    targets = dict.fromkeys(card.target for card in patient.amd.wanted if card.target)
+    extras = ",".join(f"device-{target}" for target in targets or ["all"])
+    return [re.sub(r"^(torch|torchvision)(?===)", rf"\1[{extras}]", text) for text in wanted]
 
 
 def _unseen(commands: Commands, build: Build) -> None:
@@ -126,6 +143,7 @@ def _make_room(commands: Commands, source: Build, names: list[str], afresh: bool
         else:
             wanted.append(_excluding_the_present(patient, source, name))
     remove += sorted(_wheels_of_other_majors(patient, source) | _damaged_wheels(patient))
+    remove += _other_tritons(patient, source)
     if remove:
         commands.pip("uninstall", *remove)
     for _ in patient.torch_packages[1:]:  # pip removes one record at a time
@@ -158,6 +176,8 @@ def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
         wanted = _make_room(commands, source, names, afresh)
     if not build.release.takes_numpy2(patient.windows) and patient.package("numpy"):
         wanted.append("numpy<2")
+    if build.published == "amd":
+        wanted = _with_device_code(patient, wanted)
     commands.pip("install", *wanted, *index_options(source))
 
 
@@ -191,6 +211,8 @@ def install_build(commands: Commands, build: Build, afresh: bool = False) -> Non
         _install_from_conda_forge(commands, build)
     else:
         _install_wheels(commands, build, afresh)
+    if targets := [card.target for card in patient.amd.wanted if card.target and card.target in build.sass.split()]:
+        commands.note(f"It has kernels for {listing(sorted(set(targets)))}.")
     if build == patient.build or patient.vendor:
         return
     if broken := ranges.broken_by(build, ranges.met_now(patient)):

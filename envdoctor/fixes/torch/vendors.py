@@ -85,7 +85,7 @@ def _nearest_image(patient: Patient) -> tables.Image | None:
     return min(fitting, key=lambda image: abs(month(image.tag) - month(present)), default=None)
 
 
-def _another_from_its_maker(patient: Patient, vendor: Vendor) -> Fix:
+def another_from_its_maker(patient: Patient, vendor: Vendor) -> Fix:
     commands, title = Commands(patient), ANOTHER_BUILD[vendor]
     if vendor == "ngc":
         if image := _nearest_image(patient):
@@ -94,6 +94,8 @@ def _another_from_its_maker(patient: Patient, vendor: Vendor) -> Fix:
     elif vendor == "jetson":
         commands.note(f"See {jetson.index(patient, patient.ceiling) or jetson.GUIDE}")
     elif vendor == "source":
+        if targets := sorted({card.target for card in patient.amd.wanted if card.target and not patient.gpus}):
+            commands.note(f'Build with PYTORCH_ROCM_ARCH="{";".join(targets)}".')
         if wanted := sorted({gpu.capability for gpu in patient.examined if gpu.capability}):
             commands.note(f'Build with TORCH_CUDA_ARCH_LIST="{";".join(wanted)}".')
         commands.note(f"See {FROM_SOURCE}")
@@ -103,7 +105,7 @@ def _another_from_its_maker(patient: Patient, vendor: Vendor) -> Fix:
 def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields another build from the same maker, a newer driver, and a published build in a new environment."""
     vendor = patient.vendor or "source"
-    fixes = [_another_from_its_maker(patient, vendor)]
+    fixes = [another_from_its_maker(patient, vendor)]
     # These come with libraries and settings of their own, under which a published wheel does not work.
     choice = None if vendor in ("jetson", "ngc", "cluster") else advisors.build_for(patient, values)
     if choice and not choice.driver:

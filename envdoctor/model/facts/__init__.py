@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import field
 
+from envdoctor.model.facts.amd import Amd, AmdGpu, DeviceFile
 from envdoctor.model.facts.hardware import (
     CudaDevice,
     Driver,
@@ -53,11 +54,14 @@ from envdoctor.model.facts.trials import (
 
 __all__ = [
     "Alternative",
+    "Amd",
+    "AmdGpu",
     "Compiler",
     "Conda",
     "Copies",
     "CudaDevice",
     "Damage",
+    "DeviceFile",
     "Driver",
     "Facts",
     "Gpu",
@@ -132,6 +136,7 @@ class Facts(Record, frozen=True):
     python: Python = field(default_factory=Python)
     driver: Driver = field(default_factory=Driver)
     gpus: list[Gpu] | None = None
+    amd: Amd | None = None
     toolkit: Toolkit = field(default_factory=Toolkit)
     torch: Torch = field(default_factory=Torch)
     packages: list[Package] = []

@@ -25,6 +25,8 @@ class Project(Record, frozen=True):
 
 
 class Python(Record, frozen=True):
+    """`pip` is pip's version. A `portable` Python is an application's own, whose ._pth file fixes its path."""
+
     executable: str | None = None
     chosen_by: Public | None = None
     version: Public | None = None
@@ -35,6 +37,9 @@ class Python(Record, frozen=True):
     kind: Literal["venv", "conda", "system"] | None = None
     made_by_uv: bool | None = None
     has_pip: bool | None = None
+    pip: Public | None = None
+    portable: bool | None = None
+    has_headers: bool | None = None
     externally_managed: bool | None = None
     others_with_torch: list[str] | None = None
     conda: Conda | None = None
@@ -94,7 +99,10 @@ class Requirement(Record, frozen=True):
 
 
 class Torch(Record, frozen=True):
-    """`sass` and `ptx` hold targets such as "86". `requires` maps nvidia-* wheels to version ranges."""
+    """`sass` and `ptx` hold targets such as "86". `requires` maps nvidia-* wheels to version ranges.
+
+    `gfx` holds a ROCm build's targets, and `gfx_packages` those of AMD's device packages, where it has such.
+    """
 
     installed: bool | None = None
     path: str | None = None
@@ -106,6 +114,8 @@ class Torch(Record, frozen=True):
     shadowed_by: str | None = None
     sass: list[Public] | None = None
     ptx: list[Public] | None = None
+    gfx: list[Public] | None = None
+    gfx_packages: list[Public] | None = None
     requires: dict[Public, Public] = {}
     wanted_by: list[Requirement] = []
     libraries: list[Library] = []

@@ -1,6 +1,7 @@
 """The few rows that describe a machine."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from envdoctor.base.versions import numbers
 from envdoctor.machine import Patient, vendors
@@ -28,18 +29,26 @@ def _gpu(gpu: Gpu) -> str:
     return _joined(name, capability, memory)
 
 
-def _nvidia_gpus(patient: Patient) -> list[str]:
+def _counted(kinds: Iterable[str]) -> list[str]:
     lines = []
-    for kind, count in Counter(map(_gpu, patient.gpus)).items():
+    for kind, count in Counter(kinds).items():
         lines.append(f"{count} x {kind}" if count > 1 else kind)
     if len(lines) > MOST_GPU_LINES:
         lines[MOST_GPU_LINES - 1 :] = [f"and {len(lines) - MOST_GPU_LINES + 1} more kinds"]
+    return lines
+
+
+def _nvidia_gpus(patient: Patient) -> list[str]:
+    lines = _counted(map(_gpu, patient.gpus))
     if len(patient.visible) < len(patient.gpus):
         lines[-1] += f" ({len(patient.visible)} of {len(patient.gpus)} visible to CUDA)"
     return lines
 
 
 def _gpus(patient: Patient) -> list[str]:
+    if patient.amd.cards and (patient.facts.torch.backend == "rocm" or not patient.has_nvidia):
+        others = [f"Intel {model.name}" for model in patient.intel_gpus] + list(map(_gpu, patient.gpus))
+        return _counted([*(_joined(card.name, card.target) for card in patient.amd.cards), *others])
     if patient.gpus:
         return _nvidia_gpus(patient)
     tried = [trial for trial in patient.facts.live.devices if trial.name or trial.device == "mps:0"]
@@ -47,6 +56,8 @@ def _gpus(patient: Patient) -> list[str]:
         return [trial.name or "Apple GPU" for trial in tried[:MOST_GPU_LINES]]
     if patient.rocm_gpus:
         return [f"AMD device {card.device}" for card in patient.rocm_gpus[:MOST_GPU_LINES]]
+    if patient.intel_gpus:
+        return [f"Intel {model.name}" for model in patient.intel_gpus]
     if patient.facts.machine.apple_silicon:
         return ["Apple GPU"]
     return ["no NVIDIA GPU" if patient.has_nvidia is False else "unknown"]
@@ -54,6 +65,8 @@ def _gpus(patient: Patient) -> list[str]:
 
 def _driver(patient: Patient) -> str | None:
     driver, ceiling = patient.facts.driver, numbers(patient.ceiling)
+    if patient.facts.torch.backend == "rocm" and (amd := patient.facts.amd) and amd.loaded is not None:
+        return f"amdgpu {amd.version or 'of the kernel'}" if amd.loaded else "amdgpu is not loaded"
     version = driver.version or (driver.module.version and f"kernel module {driver.module.version}")
     if ceiling:
         limit = f"{ceiling[0]}.x" if ceiling >= (11,) else patient.ceiling

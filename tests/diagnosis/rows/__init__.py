@@ -6,6 +6,7 @@ from tests.diagnosis.rows import (
     gpu_rules,
     install_rules,
     libraries_rules,
+    rocm_rules,
     speed_rules,
     toolkit_rules,
 )
@@ -13,6 +14,7 @@ from tests.diagnosis.rows import (
 ROWS = [
     *install_rules.ROWS,
     *driver_rules.ROWS,
+    *rocm_rules.ROWS,
     *gpu_rules.ROWS,
     *libraries_rules.ROWS,
     *toolkit_rules.ROWS,

@@ -24,7 +24,38 @@ from tests.machines import (
     torch,
 )
 
+XPU = NO_GPU | torch("2.14.1+xpu", None) | {"torch.backend": "xpu"}
+
+
+def second_fails(error, outcome="failed"):
+    return {"stages": [*ran()["stages"], stage("kernel", outcome, device=1, error=error)]}
+
+
 ROWS = [
+    Row(
+        "gpu-fails",
+        "warning",
+        fault=cards(gpu(), gpu(1), gpu(2), visible=[2, 1])
+        | env(CUDA_VISIBLE_DEVICES="2,1")
+        | second_fails("CUDA error: launch failure"),
+        says="export CUDA_VISIBLE_DEVICES=2\n",
+        near_miss=ran(),
+    ),
+    Row(
+        "gpu-fails",
+        "error",
+        fault=XPU | second_fails("SIGSEGV", "crashed") | {"live.backend": "xpu"},
+        says="On xpu:1, the stage kernel ended with SIGSEGV\nShow PyTorch only the GPU that it should use\n"
+        "export ZE_AFFINITY_MASK=0",
+        near_miss=failed("kernel", "UR error", 0),
+    ),
+    Row(
+        "xpu-unavailable",
+        "error",
+        fault=XPU | bus("8086", "56a0") | {"live.available": False},
+        says="apt install libze-intel-gpu1",
+        near_miss=bus("8086", "9a49"),
+    ),
     Row(
         "gpu-lost",
         "error",

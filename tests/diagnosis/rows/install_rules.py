@@ -25,6 +25,27 @@ from tests.machines import (
 
 ROWS = [
     Row(
+        "torch-wrong-backend",
+        "error",
+        fault=NO_GPU | bus("8086", "e20b"),
+        says="torch==2.14.1+xpu",
+        near_miss=bus("8086", "a7a0"),
+    ),
+    Row(
+        "torch-wrong-backend",
+        "info",
+        fault=NO_GPU | CPU | bus("8086", "7d55"),
+        says="Intel's Arc graphics",
+        near_miss=bus("8086", "7d45"),
+    ),
+    Row(
+        "torch-wrong-backend",
+        "error",
+        fault=NO_GPU | WINDOWS | bus("1002", "7550"),
+        says='"torch[device-gfx1201]==2.12.0+rocm7.14.0" --index-url https://repo.amd.com/',
+        near_miss=bus("1002", "164e"),
+    ),
+    Row(
         "python-unsupported",
         "error",
         fault=NO_TORCH | {"python.version": "3.17.0"},
@@ -123,13 +144,13 @@ ROWS = [
         "torch-wrong-backend",
         "error",
         fault=NO_GPU | bus("1002", "744c"),
-        says="torch==2.14.1+rocm7.14",
+        says="torch==2.14.1+rocm7.2",
         near_miss=bus("1002", "15bf"),
     ),
     Row(
         "torch-wrong-backend",
         "error",
-        fault=NO_GPU | CPU | bus("1002", "1586") | {"machine.rocm": True},
+        fault=NO_GPU | CPU | bus("1002", "150e") | {"machine.rocm": True},
         says="+rocm7.2",
         near_miss={"machine.rocm": False},
     ),

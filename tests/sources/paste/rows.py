@@ -16,6 +16,66 @@ class Row(NamedTuple):
 
 PASTES = [
     Row(
+        "amd-wsl",
+        text="WSL2\nRuntimeError: No HIP GPUs are available",
+        says="librocdxg",
+        near_miss="RuntimeError: No HIP GPUs are available",
+    ),
+    Row(
+        "amd-driver-missing",
+        text="ROCk module is NOT loaded",
+        says="modprobe amdgpu",
+        near_miss="WSL2\nROCk module is NOT loaded",
+    ),
+    Row(
+        "amd-driver-missing",
+        text='OSError: [WinError 126] Not found. Error loading "C:\\env\\torch\\lib\\c10_hip.dll"',
+        says="Adrenalin",
+        near_miss='OSError: [WinError 126] Not found. Error loading "C:\\env\\torch\\lib\\c10.dll"',
+    ),
+    Row(
+        "amd-permission",
+        text="Unable to open /dev/kfd read-write: Permission denied",
+        says="render,video",
+        near_miss="Unable to open /dev/kfd read-write: No such file or directory",
+    ),
+    Row(
+        "amd-gpus-hidden",
+        text="RuntimeError: HIP_VISIBLE_DEVICES contains more devices than ROCR_VISIBLE_DEVICES",
+        says="unset HIP_VISIBLE_DEVICES",
+        near_miss="HIP_VISIBLE_DEVICES=0 ROCR_VISIBLE_DEVICES=0",
+    ),
+    Row(
+        "amd-override",
+        text="HSA_OVERRIDE_GFX_VERSION gfx1030 is invalid",
+        says="three numbers",
+        near_miss="HSA_OVERRIDE_GFX_VERSION=10.3.0",
+    ),
+    Row(
+        "amd-no-kernels",
+        text="RuntimeError: HIP error: invalid device function",
+        says="envdoctor check",
+        near_miss="RuntimeError: HIP error: out of memory",
+    ),
+    Row(
+        "amd-unavailable",
+        text="RuntimeError: No HIP GPUs are available",
+        says="group render",
+        near_miss="RuntimeError: No CUDA GPUs are available",
+    ),
+    Row(
+        "xpu-unavailable",
+        text="RuntimeError: No XPU devices are available.",
+        says="Level Zero",
+        near_miss="torch.xpu.is_available() is True",
+    ),
+    Row(
+        "torch-wrong-backend",
+        text="AssertionError: Torch not compiled with XPU enabled",
+        says="whl/xpu",
+        near_miss="GPU: RTX 4090\nAssertionError: Torch not compiled with XPU enabled",
+    ),
+    Row(
         "fork-after-cuda",
         text="RuntimeError: Cannot re-initialize CUDA in forked subproc",
         says="spawn",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from envdoctor.sources.paste.notes import Sheet, Trust
 from envdoctor.sources.paste.readers import (
+    amd,
     collect_env,
     errors,
     framework_dumps,
@@ -30,6 +31,7 @@ READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (nvcc.read, Trust.REPORTED),
     (kernel.read, Trust.REPORTED),
     (p2p_bandwidth.read, Trust.REPORTED),
+    (amd.read, Trust.STATED),
     (statements.read, Trust.STATED),
     (packages.read, Trust.LISTED),
     (paths.read, Trust.GUESSED),
