@@ -14,6 +14,7 @@ from pathlib import Path
 
 from envdoctor.sources import scan
 from envdoctor.sources.scan import analysis, files, source
+from envdoctor.sources.scan.sieve import Sieve
 
 PACKAGES = ("torch", "torchvision", "transformers", "timm", "lightning")
 
@@ -29,7 +30,7 @@ def only_parse(folder: str) -> tuple[float, int]:
                 text = source.decode(files.read(found.path))
                 source.parse(text)
                 seconds += time.process_time() - started
-                sieved += text.count("\n") if analysis.relevant(text) else 0
+                sieved += text.count("\n") if analysis.relevant([Sieve(text)]) else 0
     gc.enable()
     return seconds, sieved
 

@@ -35,14 +35,14 @@ class Sieve:
     """
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self.text = text
         self._contains = cache(text.__contains__)
         self._known: dict[Words, bool] = {}
 
     def offsets(self, words: Words) -> Iterator[int]:
         for start, pattern in _compiled(words):
             if self._contains(start):
-                for match in pattern.finditer(self._text):
+                for match in pattern.finditer(self.text):
                     yield match.start()
 
     def mentions(self, words: Words) -> bool:
@@ -65,7 +65,7 @@ def _definitions(block: Sequence[ast.AST], around: ast.stmt | None) -> Iterator[
 def _bound_names(statement: ast.stmt) -> set[str]:
     """Gives the names through which other code reaches what a statement defines."""
     if isinstance(statement, Definition):
-        if statement.name.startswith("__"):
+        if statement.name.endswith("__"):
             return set()  # a special method is reached through its class
         return {statement.name}
     names = set()
@@ -125,6 +125,9 @@ class Outline:
                 found |= self._holding(self._uses(name))
             self._users[node] = found - {node}
         return self._users[node]
+
+    def mentions(self, words: Words) -> bool:
+        return self._sieve.mentions(words)
 
     def reaches(self, node: ast.AST, words: Words) -> bool:
         """Tells whether a definition has one of the words, or names something that has."""

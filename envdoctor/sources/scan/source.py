@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from envdoctor.model.facts import Location
 from envdoctor.redact import secrets
+from envdoctor.sources.scan.sieve import Outline
+from envdoctor.sources.scan.syntax import shaped_names
 
 LONGEST_QUOTE = 200
 LONGEST_PHRASE = 60
@@ -89,6 +91,19 @@ class Source:
     def tree(self) -> ast.Module:
         return parse(self.text)
 
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.tree, self.text)
+
+    @cached_property
+    def statements_by_name(self) -> dict[str, list[ast.stmt]]:
+        """The statements at the top level that give each name its value."""
+        found: dict[str, list[ast.stmt]] = {}
+        for statement in self.tree.body:
+            for name in shaped_names(statement):
+                found.setdefault(name, []).append(statement)
+        return found
+
     def origin(self, line: int) -> Origin:
         if self.origins:
             return self.origins[line - 1]
@@ -131,6 +146,9 @@ class Source:
             column = len(text) - len(text.lstrip())
         return Location(self.path, line, column + 1, cell, shortened(text, LONGEST_QUOTE))
 
-    def place(self, node: ast.AST) -> str:
-        """Names a node's line, for a sentence about another line of the same file."""
-        return str(self.origin(self.span(node).first))
+    def place(self, node: ast.AST, seen_from: "Source") -> str:
+        """Names a node's line, for a sentence about a line of this file or of another."""
+        origin = self.origin(self.span(node).first)
+        if seen_from is self:
+            return str(origin)
+        return f"{self.path}, {origin}" if origin.cell else f"{self.path}:{origin.line}"

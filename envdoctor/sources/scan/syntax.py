@@ -99,3 +99,28 @@ def dotted_nodes(root: ast.AST) -> Iterator[ast.AST]:
 
 def dotted_names(root: ast.AST) -> set[str]:
     return set(filter(None, map(dotted, dotted_nodes(root))))
+
+
+def _root_name(node: ast.AST) -> str:
+    """Gives `config` for `config.options["device"]` and for `config.load()`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def shaped_names(statement: ast.AST) -> set[str]:
+    """Gives the names that a statement at the top level binds, or whose objects it changes. A star import gives *."""
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {statement.name}
+        case ast.Import() | ast.ImportFrom():
+            return {alias.asname or alias.name.partition(".")[0] for alias in statement.names}
+        case ast.Assign(targets=targets):
+            return set(map(_root_name, targets)).union(*map(stored_names, targets))
+        case ast.AnnAssign(target=node) | ast.AugAssign(target=node) | ast.Expr(value=node):
+            return {_root_name(node)}
+    names: set[str] = set()
+    if not is_main_guard(statement):
+        for block in BLOCKS:
+            names.update(*map(shaped_names, getattr(statement, block, ())))
+    return names

@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.sources.scan import analysis
-from envdoctor.sources.scan.source import Source
+from envdoctor.sources.scan.codefile import CodeFile
+from envdoctor.sources.scan.importer import Importer
+from envdoctor.sources.scan.interpreter import Entry
+from envdoctor.sources.scan.project import Project
 
 MARK = re.compile(r"  # here: (?:([\w-]+)/)?([\w-]+)(, no edit)?")
 
@@ -42,7 +45,12 @@ SAMPLES = [sample for path in sorted(Path(__file__).parent.glob("programs/*.txt"
 
 
 def mistakes(text, checks=None):
-    return analysis.mistakes(Source("train.py", text), analysis.relevant(text) if checks is None else checks)
+    """Gives the mistakes of a program that has no project around it, in the order of their places."""
+    project = Project([])
+    file = CodeFile("train.py", text.encode())
+    entry = Entry(file, project.parsed(file), Importer(project, ()), is_script=True)
+    found = analysis.analyse(entry, analysis.relevant([file.sieve]) if checks is None else checks).mistakes
+    return sorted(found, key=lambda mistake: entry.source.span(mistake.at.node))
 
 
 def found(text, checks=None):

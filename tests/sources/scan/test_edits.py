@@ -58,8 +58,9 @@ EDITS = [
     Edit(
         why="an option may choose the CPU",
         code="parser = argparse.ArgumentParser()\nparser.add_argument('--device', default='cuda:1')\n"
-        "args = parser.parse_args()\ntorch.ones(4, device=args.device).sum()\ntorch.cuda.synchronize()",
-        change=['if torch.device(args.device).type == "cuda":', "    torch.cuda.synchronize(args.device)"],
+        "args = parser.parse_args()\ntorch.ones(4, device=args.device).sum()\n"
+        "if torch.cuda.is_available():\n    torch.cuda.synchronize()",
+        change=['    if torch.device(args.device).type == "cuda":', "        torch.cuda.synchronize(args.device)"],
     ),
     Edit(
         why="cuda:1 would no longer exist",

@@ -90,7 +90,8 @@ def test_every_case_that_scan_reports_is_reached_and_reads_whole():
         assert finding.fixes and "unknown" not in finding.title + finding.evidence[0], finding
 
     reached = {(seen.rule, seen.case) for seen in observations}
-    only_at_run_time = {"measured", "forked", "raised", "kept", "unchanged", None}
+    # The others are run's cases, and one that takes two files.
+    reached_elsewhere = {"by-helper", "measured", "forked", "raised", "kept", "unchanged", None}
     for rule in book.rules.values():
         if book.families[rule.id] == "code":
-            assert {case.name for case in rule.case if (rule.id, case.name) not in reached} <= only_at_run_time
+            assert {case.name for case in rule.case if (rule.id, case.name) not in reached} <= reached_elsewhere

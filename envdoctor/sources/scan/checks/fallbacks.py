@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.edits import devices as edits
-from envdoctor.sources.scan.model.events import Cuda, Fallback, Move, Site, Trace, Uncalled, Work
+from envdoctor.sources.scan.model.events import Cuda, DeviceOption, Fallback, Move, Site, Trace, Uncalled, Work
 from envdoctor.sources.scan.model.values import CPU, as_device
 from envdoctor.sources.scan.syntax import method_name
 
@@ -48,16 +48,33 @@ def _fallback(trace: Trace) -> Site | None:
     return None
 
 
-def unguarded_cuda(trace: Trace) -> Iterator[Mistake]:
-    """Finds the calls that raise. The trace is that of a machine without a GPU, so whatever it reaches does."""
-    for test in trace.own(Uncalled):
-        values = {"call": test.at.source.quote(test.at.node)}
-        yield Mistake(RULE, "not-called", test.at.frame, values, patches=edits.called(test.at))
-    fallback = _fallback(trace)
-    if fallback is None:
-        return
+def _raising_calls(trace: Trace, case: str, fallback: Site) -> Iterator[Mistake]:
     for call in trace.own(Cuda):
         if call.required and call.at.by_default and not call.chosen and not call.at.caught:
             values = {"call": call.at.source.quote(call.at.node)}
             patches = edits.guarded(trace, call.at, fallback)
-            yield Mistake(RULE, "fallback", call.at.frame, values, {"fallback": fallback.frame}, patches)
+            places = {"fallback": fallback.frame}
+            yield Mistake(RULE, case, call.at.frame, values, places, patches, mild=trace.asks_for_cpu)
+
+
+def _when_the_cpu_is_asked_for(trace: Trace) -> Iterator[Mistake]:
+    """Finds the calls that raise although the user has chosen the CPU, with an option that the program follows."""
+    options = trace.all(DeviceOption)
+    if not options or not any(move.target == CPU and move.target.option for move in trace.all(Move)):
+        return
+    # A program that never asks whether there is a GPU, nor speaks of the CPU, may well be meant for GPUs alone.
+    asks = any(not call.required and "is_available" in call.at.source.code(call.at.node) for call in trace.all(Cuda))
+    case = "cpu-option" if asks or options[0].offers_cpu else "device-option"
+    yield from _raising_calls(trace, case, options[0].at)
+
+
+def unguarded_cuda(trace: Trace) -> Iterator[Mistake]:
+    """Finds the calls that raise. The trace is that of a machine without a GPU, so whatever it reaches does."""
+    if trace.asks_for_cpu:
+        yield from _when_the_cpu_is_asked_for(trace)
+        return
+    for test in trace.own(Uncalled):
+        values = {"call": test.at.source.quote(test.at.node)}
+        yield Mistake(RULE, "not-called", test.at.frame, values, patches=edits.called(test.at))
+    if fallback := _fallback(trace):
+        yield from _raising_calls(trace, "fallback", fallback)

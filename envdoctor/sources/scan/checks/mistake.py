@@ -13,7 +13,8 @@ class Mistake:
     """A case of a rule in knowledge/rules/, at a place.
 
     The rule's text is filled in with `values`, and with the names of the other `places` that take part. The
-    `patches` remove the mistake, where a safe edit is known.
+    `patches` remove the mistake, where a safe edit is known. A `mild` case gives way to another at the same place,
+    which a different way into the code may show.
     """
 
     rule: str
@@ -22,6 +23,7 @@ class Mistake:
     values: dict[str, str] = field(default_factory=dict)
     places: dict[str, Frame] = field(default_factory=dict)
     patches: list[Patch] = field(default_factory=list)
+    mild: bool = False
 
     def __post_init__(self) -> None:
         # A fix names only the finding's own file. A lambda has no statements of its own to change.
@@ -29,6 +31,10 @@ class Mistake:
         in_lambda = function is not None and isinstance(function.node, ast.Lambda)
         if in_lambda or any(patch.source is not self.at.source for patch in self.patches):
             self.patches = []
+
+    def paths(self) -> set[str]:
+        """Gives the files that take part."""
+        return {frame.source.path for frame in (self.at, *self.places.values())}
 
     def change(self) -> list[str]:
         """Gives the lines of the edit as they are shown."""
@@ -38,5 +44,5 @@ class Mistake:
         """Gives all that fills in the rule's text."""
         described: dict[str, str | int | float] = dict(self.values)
         for name, frame in self.places.items():
-            described[name] = frame.source.place(frame.node)
+            described[name] = frame.source.place(frame.node, self.at.source)
         return described

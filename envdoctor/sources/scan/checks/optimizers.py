@@ -8,7 +8,7 @@ from functools import cached_property
 
 from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.edits import optimizers as edits
-from envdoctor.sources.scan.model.events import Foreign, Made, Move, Site, Trace, Use
+from envdoctor.sources.scan.model.events import Foreign, Frame, Made, Move, Site, Trace, Use
 from envdoctor.sources.scan.model.things import Optimizer
 from envdoctor.sources.scan.model.values import CPU, NONE, Device, Thing, family, truth
 from envdoctor.sources.scan.syntax import receiver
@@ -84,6 +84,11 @@ class LateMove:
         is_plain_sgd = self.optimizer.algorithm == "SGD" and truth(momentum) is False
         return self._used_before("step") and not is_plain_sgd
 
+    def place(self) -> Frame:
+        """Gives the line that makes the optimizer. If a factory in another file does, it is the call of that."""
+        in_charge = self.made.parting(self.move.at)[0].source
+        return [frame for frame in self.made.frames if frame.source is in_charge][-1]
+
     def case(self) -> str:
         move = self.move
         is_copied = self.trained.kind == "parameter" and move.subject is self.trained
@@ -118,6 +123,4 @@ def optimizer_before_move(trace: Trace) -> Iterator[Mistake]:
             continue
         values = {"optimizer": made.subject.algorithm}
         patches = edits.move_first(trace, made.at, late.move)
-        yield Mistake(
-            "optimizer-before-move", late.case(), made.at.frame, values, {"move": late.move.at.frame}, patches
-        )
+        yield Mistake("optimizer-before-move", late.case(), late.place(), values, {"move": late.move.at.frame}, patches)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.edits import output as edits
 from envdoctor.sources.scan.library.tracking import BEAT_INTERVAL, CAPTURE_MODE
-from envdoctor.sources.scan.model.events import Backward, Foreign, Made, Output, Setting, Site, Trace, Use
+from envdoctor.sources.scan.model.events import Backward, Made, Output, Setting, Site, Trace, Use
 from envdoctor.sources.scan.model.values import Loop, constant
 
 RULE = "captured-output"
@@ -52,8 +52,10 @@ def captured_output(trace: Trace) -> Iterator[Mistake]:
     if output_filter := uses.get("captured_out_filter"):
         at = output_filter.at
         if output_filter.value and at.tick >= trace.begins:
-            may_print = steady or run is None or trace.after(Foreign, run.at)
-            case = "filter" if may_print else "filter-quiet"
-            yield Mistake(RULE, case, at.frame, patches=edits.without_filter(at))
+            patches = edits.without_filter(at)
+            if steady:
+                yield Mistake(RULE, "filter", at.frame, places={"printing": steady.frame}, patches=patches)
+            else:
+                yield Mistake(RULE, "filter-quiet", at.frame, patches=patches, mild=True)
     elif steady and steady.tick >= trace.begins and (mode or "observers" in uses):
         yield Mistake(RULE, "unfiltered", steady.frame, patches=edits.capture_off(experiments[-1].at, mode))

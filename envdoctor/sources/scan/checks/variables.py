@@ -7,8 +7,9 @@ from envdoctor.sources.scan.checks.mistake import Mistake
 from envdoctor.sources.scan.edits import variables as edits
 from envdoctor.sources.scan.library.pytorch import ANOMALY
 from envdoctor.sources.scan.model.events import Child, Cuda, Setting, Trace, Work
+from envdoctor.sources.scan.model.joins import same
 from envdoctor.sources.scan.model.things import InheritedVariable
-from envdoctor.sources.scan.model.values import Thing, constant
+from envdoctor.sources.scan.model.values import Const, Thing, constant, varying
 
 
 def _is_for_a_child(trace: Trace, setting: Setting) -> bool:
@@ -25,12 +26,23 @@ def _start_in_an_earlier_round(trace: Trace, setting: Setting) -> Cuda | None:
     return None
 
 
+def _may_repeat(earlier: Setting, later: Setting) -> bool:
+    """Tells whether a setting may only choose the same GPUs again, as a helper does that is called twice."""
+    if earlier.value and later.value and same(earlier.value, later.value):
+        return True
+    is_unknown = not isinstance(later.value, Const) and not varying([later.value])
+    return is_unknown and earlier.at.node is later.at.node
+
+
 def _late_setting(trace: Trace, setting: Setting, settings: list[Setting]) -> Mistake | None:
     start = trace.cuda_start(setting.at)
+    in_time = [other for other in settings if start and other.at.tick < start.at.tick]
+    if any(_may_repeat(other, setting) for other in in_time):
+        return None
     if start is None:
         start = _start_in_an_earlier_round(trace, setting)
         case = "again"
-    elif any(other.at.node is setting.at.node and other.at.tick < start.at.tick for other in settings):
+    elif any(other.at.node is setting.at.node for other in in_time):
         case = "again"
     elif start.required:
         case = "late"

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from itertools import product
 
+from envdoctor.sources.scan.model.things import ImportedName, Module
 from envdoctor.sources.scan.model.values import Class, Const, Device, Function, Ref, Scope
 from envdoctor.sources.scan.syntax import Definition, dotted, imported_names, loaded_names, nodes_in, receiver
 
@@ -47,7 +48,9 @@ def handed_on(statements: Iterable[ast.AST], scope: Scope) -> set[str]:
 def calls_own_code(statements: Iterable[ast.AST], scope: Scope) -> bool:
     """Tells whether statements name one of the program's functions, which may use any global variable."""
     for statement in statements:
-        if any(isinstance(scope.find(name), Function | Class) for name in loaded_names(statement)):
+        if any(
+            isinstance(scope.find(name), Function | Class | Module | ImportedName) for name in loaded_names(statement)
+        ):
             return True
     return False
 

@@ -1,13 +1,15 @@
 """Reading and setting attributes."""
 
 import ast
+from abc import abstractmethod
 from dataclasses import replace
 
 from envdoctor.sources.scan.interpreter.branches import Branches
 from envdoctor.sources.scan.library import tracking
 from envdoctor.sources.scan.model.events import InPlace, Setting, Use
 from envdoctor.sources.scan.model.state import Call
-from envdoctor.sources.scan.model.values import DATA, Class, Const, Device, Function, Ref, Thing, Value, place
+from envdoctor.sources.scan.model.things import Module
+from envdoctor.sources.scan.model.values import DATA, Class, Const, Device, Function, Ref, Scope, Thing, Value, place
 
 # What a tensor or a module has that is no part of its data.
 PROPERTIES = ("shape", "ndim", "requires_grad", "training", "device", "is_cuda")
@@ -40,7 +42,15 @@ def _property(holder: Thing, name: str) -> Value | None:
 class Attributes(Branches):
     """The layer that reads and sets attributes."""
 
+    @abstractmethod
+    def member(self, module: Module, name: str) -> Value: ...
+
+    @abstractmethod
+    def load(self, module: Module) -> Scope | None: ...
+
     def attribute(self, holder: Value, name: str, node: ast.AST) -> Value:
+        if isinstance(holder, Module):
+            return self.member(holder, name)
         if isinstance(holder, Thing):
             return self._attribute_of_thing(holder, name, node)
         if isinstance(holder, Ref):
@@ -73,7 +83,10 @@ class Attributes(Branches):
         """Gives an attribute of `super()`."""
         owner, receiver = proxy.parts
         assert isinstance(owner, Class)
-        if found := self._bound(owner.find(name, skip=1), receiver, node):
+        actual = receiver.cls if isinstance(receiver, Thing) else None
+        if actual is None or owner not in actual.lineage:
+            actual = owner
+        if found := self._bound(actual.find(name, after=owner), receiver, node):
             return found
         if isinstance(receiver, Thing) and name != "__init__":
             return Thing(parent=receiver, name=name)
@@ -97,6 +110,9 @@ class Attributes(Branches):
             self.emit(Setting(self.site(node), tracking.CAPTURE_MODE, value))
         elif isinstance(holder, Ref) and holder.name.startswith("torch.cuda"):
             self.store(self.process, Ref(f"{holder.name}.{name}"), value)
+        elif isinstance(holder, Module):
+            if scope := self.load(holder):
+                self.assign(scope.slots, name, value)
         elif isinstance(holder, Class):
             self.assign(holder.slots, name, value)
         elif isinstance(holder, Thing):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from envdoctor.sources.scan import library
 from envdoctor.sources.scan.interpreter.conditions import Decisions
-from envdoctor.sources.scan.interpreter.statements import Statements
-from envdoctor.sources.scan.library import collections, optimizers, options, processes, tensors
+from envdoctor.sources.scan.interpreter.modules import Entry, Modules
+from envdoctor.sources.scan.interpreter.statements import OVERDRAFT
+from envdoctor.sources.scan.library import collections, optimizers, options, processes, tensors, tracking
 from envdoctor.sources.scan.model.events import Frame, Use
 from envdoctor.sources.scan.model.state import Call, Jump
 from envdoctor.sources.scan.model.things import ContextGenerator, Partial
@@ -32,7 +33,6 @@ from envdoctor.sources.scan.model.values import (
     place,
     places,
 )
-from envdoctor.sources.scan.source import Source
 
 DEEPEST_CALL = 10
 # A function with fewer statements than this is entered once more from within itself.
@@ -60,13 +60,14 @@ class Activation:
     yields: list[Value] = field(default_factory=list)
 
 
-class Interpreter(Statements):
+class Interpreter(Modules):
     """The whole interpreter. This last layer defines and calls functions and classes."""
 
-    def __init__(self, source: Source, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
-        super().__init__(source, with_gpu, effort, decided_with_gpu)
+    def __init__(self, entry: Entry, with_gpu: bool, effort: int, decided_with_gpu: Decisions) -> None:
+        super().__init__(entry, with_gpu, effort, decided_with_gpu)
         self.defined: dict[ast.AST, Function] = {}
-        self.entered: set[ast.AST] = set()
+        self.classes: list[Class] = []
+        self.entered: dict[ast.AST, Function] = {}
         self.activation = Activation(0)
         self.worth_entering: Callable[[Function], bool] = lambda function: True
         self._owner: Class | None = None
@@ -83,11 +84,13 @@ class Interpreter(Statements):
                 defaults[parameter.arg] = self.evaluate(default)
         if self._owner and self.scope.slots is self._owner.slots and self.scope.parent:
             # A method does not see the names of its class's body.
-            return Function(node, self.scope.parent, defaults, self._owner)
-        return Function(node, self.scope, defaults)
+            return Function(node, self.statement, self.scope.parent, defaults, self._owner)
+        return Function(node, self.statement, self.scope, defaults)
 
     def on_functiondef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        function = self.defined[node] = self.define(node)
+        function = self.define(node)
+        if self.scope.source is self.entry.source:
+            self.defined[node] = function
         for decorator in node.decorator_list:
             if isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter"):
                 return
@@ -101,7 +104,12 @@ class Interpreter(Statements):
 
     def _decorated(self, function: Function, value: Value, node: ast.expr) -> Value:
         """Applies a decorator. One that is not followed is taken to leave the function as it is."""
-        named = self.reference(node.func if isinstance(node, ast.Call) else node)
+        name = node.func if isinstance(node, ast.Call) else node
+        # Most decorators from other files register or document a function, and to load them all is costly.
+        if self.is_from_another_file(name) and getattr(name, "attr", "") not in tracking.COMMAND_DECORATORS:
+            function.decorators += (FOREIGN,)
+            return value
+        named = self.reference(name)
         if isinstance(named, Ref):
             function.decorators += (named.name,)
             if named.name in ("click.option", "click.argument") and isinstance(node, ast.Call):
@@ -124,7 +132,8 @@ class Interpreter(Statements):
         made.lineage = [made]
         for base in made.bases:
             if isinstance(base, Class):
-                made.lineage += [ancestor for ancestor in base.lineage if ancestor not in made.lineage]
+                # As in Python, an ancestor that two bases share comes after both.
+                made.lineage = [ancestor for ancestor in made.lineage if ancestor not in base.lineage] + base.lineage
         saved = self.scope, self._owner
         self.scope, self._owner = Scope(self.scope.source, self.scope, slots=made.slots), made
         try:
@@ -132,6 +141,8 @@ class Interpreter(Statements):
         finally:
             self.scope, self._owner = saved
         self.bind_name(node.name, made)
+        if self.scope.source is self.entry.source:
+            self.classes.append(made)
 
     def returned(self, value: Value) -> None:
         guards = self.guards[self.activation.guards :]
@@ -171,13 +182,21 @@ class Interpreter(Statements):
         if self.under_main and not self.callers and len(call.values) == 1 and isinstance(main, Function):
             return self._run_as_command(main, call)
         if kind(call.get(0, "params")) == "parameters" and "lr" in call.keywords:
-            return optimizers.make(self, "The optimizer", call)
+            return optimizers.make(self, "Optimizer", call)
         return self._call_unseen(callee, call)
 
     def _forward(self, module: Thing, call: Call) -> Value:
         """Follows a model's forward(). If that loses track of the result, it is where the model is."""
         assumed = tensors.run_module(self, module, call)
-        result = self.call(self.attribute(module, "forward", call.node), call)
+        forward = self.attribute(module, "forward", call.node)
+        if not isinstance(forward, Function) or not self._may_enter(forward, call):
+            return assumed
+        outer = self.in_imported_model
+        self.in_imported_model |= forward.scope.source is not self.entry.source
+        try:
+            result = self._run_function(forward, call)
+        finally:
+            self.in_imported_model = outer
         if place(result) or kind(result) in ("list", "dict"):
             return result
         return assumed
@@ -214,11 +233,13 @@ class Interpreter(Statements):
         instance.cls = made
 
         initialiser = made.find("__init__")
-        if isinstance(initialiser, Function):
-            self.enter(replace(initialiser, receiver=instance), call)
+        if not isinstance(initialiser, Function):
+            self._fill_fields(made, instance, call)
+        elif self._may_enter(initialiser, call):
+            self._run_function(replace(initialiser, receiver=instance), call)
             self._take_place_of_layers(instance)
         else:
-            self._fill_fields(made, instance, call)
+            return tensors.call_foreign(self, call)  # its methods would find it half made
         return instance
 
     def _take_place_of_layers(self, module: Thing) -> None:
@@ -269,12 +290,12 @@ class Interpreter(Statements):
 
     @contextmanager
     def _frame(self, scope: Scope, callers: tuple[Frame, ...], activation: Activation) -> Iterator[None]:
-        saved = self.scope, self.callers, self.activation, self.guards
+        saved = self.scope, self.statement, self.callers, self.activation, self.guards
         self.scope, self.callers, self.activation = scope, callers, activation
         try:
             yield
         finally:
-            self.scope, self.callers, self.activation, self.guards = saved
+            self.scope, self.statement, self.callers, self.activation, self.guards = saved
 
     def _is_recursing(self, function: Function) -> bool:
         """Tells whether a function is already in progress as often as it may be.
@@ -288,34 +309,62 @@ class Interpreter(Statements):
         is_short = isinstance(function.node, ast.Lambda) or len(function.node.body) < SHORT_RECURSION
         return in_progress >= (2 if is_short else 1)
 
-    def _may_enter(self, function: Function) -> bool:
-        if len(self.callers) >= DEEPEST_CALL or self._is_recursing(function):
+    def _may_enter(self, function: Function, call: Call) -> bool:
+        if self._is_recursing(function):
             return False
-        return not self.callers or (self.effort > 0 and self.worth_entering(function))
+        if len(self.callers) >= DEEPEST_CALL or (self.callers and self.effort <= 0):
+            self.budget.run_out = True
+            return False
+        if function.scope.source is self.entry.source:
+            return not self.callers or self.worth_entering(function)
+        return self.budget.may_enter(function, call, self.rehearsing)
 
     def enter(self, function: Function, call: Call, at_yield: Callable[[Value], None] | None = None) -> Value:
         """Follows a call into a function. Beyond the limits, the function is taken for unseen code."""
-        if not self._may_enter(function):
-            return tensors.call_foreign(self, call)
+        if self._may_enter(function, call):
+            return self._run_function(function, call, at_yield)
+        return tensors.call_foreign(self, call, function.receiver if isinstance(function.receiver, Thing) else None)
+
+    def _run_function(self, function: Function, call: Call, at_yield: Callable[[Value], None] | None = None) -> Value:
         node = function.node
-        self.entered.add(node)
+        self.entered[node] = function
         activation = Activation(len(self.guards), at_yield)
         callers = (*self.callers, Frame(call.node, self.statement, self.scope))
         scope, mark = self._scope_of_call(function, call), len(self.journal)
+        raised = None
         with self._frame(scope, callers, activation):
             try:
                 if isinstance(node, ast.Lambda):
                     self.effort -= 1
+                    self.statement = function.statement
                     return self.evaluate(node.body)
                 self.run(node.body)
                 self.returned(NONE)
             except Jump as jump:
-                if jump.how == "raise" and not _is_abstract(node):
-                    raise
+                raised = jump
             finally:
                 # No branch of the caller needs to undo or to join the variables of a call that is over.
                 self.journal[mark:] = [entry for entry in self.journal[mark:] if entry[0] is not scope.slots]
+        if raised and raised.how == "raise":
+            return self._after_raising(function, call)
         return self._result(activation)
+
+    def _after_raising(self, function: Function, call: Call) -> Value:
+        """Goes on from a call that always raises, where that is unlikely to be what the program does.
+
+        An abstract method is replaced by a subclass. Code in another file that raises even with a GPU has most likely
+        been misread, as when it looks in a registry that other files fill.
+        """
+        if self.effort < -OVERDRAFT:
+            raise Jump("raise")
+        if _is_abstract(function.node):
+            return self.new()
+        if function.scope.source is not self.scope.source:
+            if self.with_gpu:
+                self.decided_with_gpu.setdefault(function.node, set())
+            if function.node in self.decided_with_gpu:
+                return tensors.call_foreign(self, call)
+        raise Jump("raise")
 
     def _result(self, activation: Activation) -> Value:
         """Gives one value for all that a call may return or yield."""
@@ -329,7 +378,7 @@ class Interpreter(Statements):
 
     def run_generator(self, generator: ContextGenerator, at_yield: Callable[[Value], None]) -> None:
         """Follows a context manager, and the body of its `with` statement where it yields."""
-        outer = self.scope, self.callers, self.activation
+        outer, statement = (self.scope, self.callers, self.activation), self.statement
         has_yielded = False
         pending: Jump | None = None
 
@@ -337,12 +386,13 @@ class Interpreter(Statements):
             nonlocal has_yielded, pending
             has_yielded = True
             with self._frame(*outer):
+                self.statement = statement
                 try:
                     at_yield(value)
                 except Jump as jump:
                     pending = jump  # it takes effect once the context manager is done
 
-        self.enter(generator.function, generator.arguments, body)
+        self.enter(generator.function, replace(generator.arguments, node=statement), body)
         if not has_yielded:
             at_yield(self.new())
         elif pending:

@@ -19,7 +19,8 @@ NAMES_CPU = re.compile(r"""['"]cpu['"]""")
 # A choice of device takes a few lines. A longer statement that names one does something else.
 LONGEST_CHOICE = 10
 
-# The ways that each condition went on a machine with a GPU. None stands for either way.
+# The ways that each condition went on a machine with a GPU. None stands for either way. The functions that raised
+# there are keys too.
 Decisions = dict[ast.AST, set[bool | None]]
 
 
@@ -39,7 +40,7 @@ class Conditions(Containers):
 
     def __init__(self, source: Source, with_gpu: bool, decided_with_gpu: Decisions) -> None:
         super().__init__(source, with_gpu)
-        self._decided_with_gpu = decided_with_gpu
+        self.decided_with_gpu = decided_with_gpu
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> Value: ...
@@ -57,7 +58,7 @@ class Conditions(Containers):
 
         known = truth(value)
         if self.with_gpu:
-            self._decided_with_gpu.setdefault(test, set()).add(known)
+            self.decided_with_gpu.setdefault(test, set()).add(known)
         elif known:
             self._note_fallback(test, value, taken=then, skipped=otherwise)
         elif known is False:
@@ -66,7 +67,7 @@ class Conditions(Containers):
 
     def _note_fallback(self, test: ast.expr, value: Value, taken: Side, skipped: Side) -> None:
         """Notes a choice of device that goes the other way without a GPU, or to the CPU by default."""
-        with_gpu = self._decided_with_gpu.get(test)
+        with_gpu = self.decided_with_gpu.get(test)
         if with_gpu and truth(value) not in with_gpu:
             avoids_gpu = skipped.mentions(NAMES_GPU) and not taken.mentions(NAMES_GPU)
             if avoids_gpu or taken.mentions(NAMES_CPU):

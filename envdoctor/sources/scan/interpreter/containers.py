@@ -18,6 +18,7 @@ from envdoctor.sources.scan.model.values import (
     Device,
     Items,
     Kind,
+    ShallowCopy,
     Thing,
     Value,
     as_device,
@@ -29,6 +30,7 @@ from envdoctor.sources.scan.model.values import (
     items,
     kind,
     on_gpu,
+    original,
     place,
     things_among,
     varying,
@@ -63,6 +65,8 @@ class Containers(Attributes):
             return as_default(found) if key.option else found
         if holder.kind == "dict":
             return self._sample(holder, key)
+        if original(holder) is not holder:
+            return self.item(original(holder), key, node)
         return self._indexed(holder, key, node)
 
     def _indexed(self, holder: Thing, key: Value, node: ast.AST) -> Value:
@@ -127,7 +131,8 @@ class Containers(Attributes):
             self.set_attribute(holder, str(constant(key)), value, node)
         elif isinstance(holder, Thing):
             self._set_item_of_thing(holder, key, value, node)
-            self.emit(InPlace(self.site(node), [holder]))
+            if not isinstance(holder, ShallowCopy):
+                self.emit(InPlace(self.site(node), [holder]))
 
     def _set_item_of_thing(self, holder: Thing, key: Value, value: Value, node: ast.AST) -> None:
         if held := items(holder):

@@ -4,16 +4,18 @@ import ast
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from envdoctor.sources.scan.interpreter.calls import FOREIGN, Interpreter
 from envdoctor.sources.scan.interpreter.conditions import Decisions
-from envdoctor.sources.scan.model.events import Child, Cuda, Event, Guard, Trace, Uncalled, Wait, Write
+from envdoctor.sources.scan.interpreter.modules import Entry
+from envdoctor.sources.scan.library import tracking
+from envdoctor.sources.scan.model.events import Child, Cuda, DeviceOption, Event, Guard, Trace, Uncalled, Wait, Write
 from envdoctor.sources.scan.model.state import Call, Jump
-from envdoctor.sources.scan.model.values import Const, Function, Value
+from envdoctor.sources.scan.model.values import Class, Function, Thing, Value
 from envdoctor.sources.scan.sieve import Outline, Words
-from envdoctor.sources.scan.source import Source
 from envdoctor.sources.scan.syntax import lines_spanned
+from envdoctor.sources.scan.words import CUDA_OUTRIGHT
 
 # Statements to follow, beyond which calls are no longer entered: from the top level, from one function, and in all.
 EFFORT_OF_SCRIPT = 10_000
@@ -26,17 +28,18 @@ LARGEST_SCENE = 1000
 class Program:
     """One file, which is followed on a machine with a GPU and on one without."""
 
-    def __init__(self, source: Source, needs: Sequence[Sequence[Words]]) -> None:
+    def __init__(self, entry: Entry, needs: Sequence[Sequence[Words]]) -> None:
         """A function is followed if it has all the groups of words of one of the `needs`."""
-        self._source, self._tree, self._needs = source, source.tree, needs
+        self._entry, self._tree, self._needs = entry, entry.source.tree, needs
         self._decided: Decisions = {}
         self._need_gpu: set[ast.AST] = set()
         self._spent = 0
         self.gave_up_at: ast.stmt | None = None
+        self.passed_over_calls = False
 
-    @cached_property
+    @property
     def _outline(self) -> Outline:
-        return Outline(self._tree, self._source.text)
+        return self._entry.source.outline
 
     def traces(self, with_gpu: bool) -> Iterator[Trace]:
         """Gives a trace for each way into the file. A trace is valid until the next is asked for.
@@ -45,20 +48,49 @@ class Program:
         """
         if not with_gpu and not self._need_gpu:
             return
-        interpreter = Interpreter(self._source, with_gpu, EFFORT_OF_SCRIPT, self._decided)
-        interpreter.globals.slots["__name__"] = Const("__main__")
-        with contextlib.suppress(Jump):
-            interpreter.run(self._tree.body)
-        interpreter.guards, self._spent = (), 0
-        self.gave_up_at = self.gave_up_at or interpreter.gave_up_at
-        yield from self._with_children(self._tree, Trace(interpreter.events, interpreter.ticks))
+        interpreter = self._run_top_level(with_gpu)
+        trace = Trace(interpreter.events, interpreter.ticks)
+        if with_gpu and trace.all(Cuda) and self._names_cuda_outright(interpreter):
+            self._need_gpu.add(self._tree)
+        yield from self._with_children(self._tree, trace)
+        if (
+            not with_gpu
+            and trace.all(DeviceOption)
+            and any(call.required and not call.chosen for call in trace.all(Cuda))
+        ):
+            on_cpu = self._run_top_level(with_gpu, asks_for_cpu=True)
+            yield Trace(on_cpu.events, on_cpu.ticks, asks_for_cpu=True)
         scene = [event for event in interpreter.events if _sets_scene(event)]
         interpreter.worth_entering = self._worth_entering
+        if with_gpu and self._entry.is_script:
+            yield from self._mixed_in(interpreter)
         yield from self._uncalled(interpreter, scene[:LARGEST_SCENE])
+        self.passed_over_calls |= interpreter.budget.run_out and self._entry.is_script
+
+    def _run_top_level(self, with_gpu: bool, asks_for_cpu: bool = False) -> Interpreter:
+        interpreter = Interpreter(self._entry, with_gpu, EFFORT_OF_SCRIPT, self._decided)
+        interpreter.asks_for_cpu = asks_for_cpu
+        with contextlib.suppress(Jump):
+            interpreter.run(self._tree.body)
+            tracking.run_those_left(interpreter)
+        interpreter.guards, self._spent = (), 0
+        self.gave_up_at = self.gave_up_at or interpreter.gave_up_at
+        return interpreter
+
+    def _names_cuda_outright(self, interpreter: Interpreter) -> bool:
+        """Tells whether the code that has run names CUDA anywhere but in a choice between it and the CPU."""
+        sources = {
+            self._entry.source,
+            *(call.at.source for call in interpreter.events if not call.at.frame.scope.function),
+        }
+        if any(source.outline.mentions(CUDA_OUTRIGHT) for source in sources):
+            return True
+        functions = interpreter.entered.values()
+        return any(function.scope.source.outline.reaches(function.node, CUDA_OUTRIGHT) for function in functions)
 
     def _with_children(self, entry: ast.AST, trace: Trace) -> Iterator[Trace]:
         """Gives a trace and those of the processes that it starts, and notes whether its entry needs a GPU."""
-        if trace.own(Uncalled) or any(call.required or entry is self._tree for call in trace.own(Cuda)):
+        if trace.own(Uncalled) or (entry is not self._tree and any(call.required for call in trace.own(Cuda))):
             self._need_gpu.add(entry)
         yield trace
         for child in trace.own(Child):
@@ -80,10 +112,10 @@ class Program:
 
         The first group of words must be the function's own. The others may be those of its class's __init__.
         """
-        scene = [function.node, *_initialisers(function)]
+        scene = [function, *_initialisers(function)]
 
         def in_scene(words: Words) -> bool:
-            return any(self._outline.reaches(node, words) for node in scene)
+            return any(part.scope.source.outline.reaches(part.node, words) for part in scene)
 
         for own_words, *other_words in self._needs:
             if self._outline.reaches(function.node, own_words) and all(map(in_scene, other_words)):
@@ -93,12 +125,21 @@ class Program:
     def _worth_following(self, interpreter: Interpreter, function: Function) -> bool:
         if not interpreter.with_gpu:
             return function.node in self._need_gpu
-        return function.node not in interpreter.entered and self._has_words(function)
+        return function.node not in interpreter.entered and (function.name == "main" or self._has_words(function))
 
     def _is_called(self, function: Function) -> bool:
         if _is_initialiser(function):
             return True
         return isinstance(function.node, ast.stmt) and bool(self._outline.users(function.node))
+
+    def _mixed_in(self, interpreter: Interpreter) -> Iterator[Trace]:
+        """Follows the training steps that the file's classes take from mixins, which make sense only together."""
+        for made in list(interpreter.classes):
+            for method in _mixed_in_steps(made):
+                if method.node not in interpreter.entered:
+                    interpreter.effort = EFFORT_OF_FILE
+                    with interpreter.aside():
+                        yield _follow(interpreter, replace(method, receiver=Thing(cls=made)), [])
 
     def _uncalled(self, interpreter: Interpreter, scene: list[Event]) -> Iterator[Trace]:
         """Follows each function that has been defined and not entered.
@@ -120,6 +161,15 @@ class Program:
                 yield from self._uncalled(interpreter, [])
 
 
+def _mixed_in_steps(made: Class) -> Iterator[Function]:
+    if sum(isinstance(base, Class) for base in made.bases) < 2:
+        return
+    for ancestor in made.lineage[1:]:
+        for member in list(ancestor.slots.values()):
+            if isinstance(member, Function) and ".backward(" in member.scope.source.code(member.node):
+                yield member
+
+
 def _sets_scene(event: Event) -> bool:
     """Tells whether an event of the top level still matters when another file calls a function."""
     return not event.at.under_main and not isinstance(event, Wait | Write)
@@ -129,13 +179,13 @@ def _is_initialiser(function: Function) -> bool:
     return function.owner is not None and function.name == "__init__"
 
 
-def _initialisers(method: Function) -> Iterator[ast.AST]:
+def _initialisers(method: Function) -> Iterator[Function]:
     """Gives the __init__ of a method's class, and those of its ancestors."""
     if method.owner:
         for ancestor in method.owner.lineage:
             initialiser = ancestor.slots.get("__init__")
             if isinstance(initialiser, Function):
-                yield initialiser.node
+                yield initialiser
 
 
 def _may_be_skipped(function: Function) -> bool:
@@ -149,6 +199,8 @@ def _may_be_skipped(function: Function) -> bool:
 def _receiver(interpreter: Interpreter, function: Function, call: Call) -> Value | None:
     if function.owner is None or "builtins.staticmethod" in function.decorators:
         return None
+    if function.receiver:
+        return function.receiver
     if "builtins.classmethod" in function.decorators:
         return function.owner
     return interpreter.instantiate(function.owner, call)
@@ -158,6 +210,7 @@ def _follow(interpreter: Interpreter, function: Function, scene: list[Event]) ->
     """Follows a function with unknown arguments. A method gets a new instance of its class."""
     prepared = begins = interpreter.tick
     call = Call(function.node, open=True)
+    receiver = None
     if _may_be_skipped(function):
         interpreter.guards = (Guard(function.node, True, "unknown"),)
     with contextlib.suppress(Jump):
@@ -166,4 +219,7 @@ def _follow(interpreter: Interpreter, function: Function, scene: list[Event]) ->
             begins = interpreter.tick
             interpreter.enter(replace(function, receiver=receiver), call)
     interpreter.guards = ()
-    return Trace([*scene, *interpreter.events], interpreter.ticks, prepared, begins)
+    trace = Trace([*scene, *interpreter.events], interpreter.ticks, prepared, begins)
+    if function.name == "forward" and isinstance(receiver, Thing) and receiver.kind == "module":
+        trace.model = receiver
+    return trace

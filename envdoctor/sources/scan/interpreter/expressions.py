@@ -1,7 +1,6 @@
 """What each kind of expression gives."""
 
 import ast
-import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +9,9 @@ from functools import partial
 from envdoctor.sources.scan.interpreter import operators
 from envdoctor.sources.scan.interpreter.conditions import Conditions, Decisions, Side
 from envdoctor.sources.scan.library import collections
-from envdoctor.sources.scan.library.table import FUNCTIONS
 from envdoctor.sources.scan.model.joins import MOST_SAMPLES
 from envdoctor.sources.scan.model.state import Call
-from envdoctor.sources.scan.model.things import has_known_keys, rounds
+from envdoctor.sources.scan.model.things import ImportedName, has_known_keys, rounds
 from envdoctor.sources.scan.model.values import (
     ANY_KEY,
     NONE,
@@ -21,7 +19,6 @@ from envdoctor.sources.scan.model.values import (
     Device,
     Function,
     Loop,
-    Ref,
     Scope,
     Thing,
     Value,
@@ -38,7 +35,6 @@ from envdoctor.sources.scan.syntax import stored_names
 # Each kind of node is handled by the method that is named after it.
 NODE_TYPES = (*ast.expr.__subclasses__(), *ast.stmt.__subclasses__())
 HANDLERS = {node_type: f"on_{node_type.__name__.lower()}" for node_type in NODE_TYPES}
-BUILTINS = {name: Ref(f"builtins.{name}") for name in (*vars(builtins), "exit", "quit")}
 # A longer list or dictionary is data, and is not looked into.
 LONGEST_TABLE = 200
 MOST_SPREAD = 4 * MOST_SAMPLES
@@ -62,13 +58,15 @@ class Expressions(Conditions):
         """Once `effort` statements have been followed, calls are no longer entered nor loops unrolled."""
         super().__init__(source, with_gpu, decided_with_gpu)
         self.effort = effort
-        self.star_imports: list[str] = []
 
     @abstractmethod
     def bind(self, target: ast.expr, value: Value) -> None: ...
 
     @abstractmethod
     def define(self, node: ast.Lambda) -> Function: ...
+
+    @abstractmethod
+    def look_up(self, scope: Scope, name: str) -> Value: ...
 
     @abstractmethod
     def yielded(self, value: Value) -> None: ...
@@ -92,18 +90,13 @@ class Expressions(Conditions):
     def on_name(self, node: ast.Name) -> Value:
         scope: Scope | None = self.scope
         while scope:
-            if found := scope.slots.get(node.id):
+            found = scope.slots.get(node.id)
+            if isinstance(found, ImportedName):
+                return self.look_up(scope, node.id)
+            if found:
                 return found
             scope = scope.parent
-        for module in self.star_imports:
-            if f"{module}.{node.id}" in FUNCTIONS:
-                return Ref(f"{module}.{node.id}")
-        if node.id in BUILTINS:
-            return BUILTINS[node.id]
-        # Modules such as torch often arrive with another file's names.
-        unknown = Ref(node.id) if node.id in ("torch", "os") else Thing("imported")
-        self.globals.slots[node.id] = unknown
-        return unknown
+        return self.look_up(self.scope.outermost, node.id)
 
     def on_attribute(self, node: ast.Attribute) -> Value:
         return self.attribute(self.evaluate(node.value), node.attr, node)

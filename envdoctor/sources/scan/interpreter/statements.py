@@ -11,7 +11,6 @@ from envdoctor.sources.scan.interpreter import operators
 from envdoctor.sources.scan.interpreter.conditions import NAMES_CPU, Side
 from envdoctor.sources.scan.interpreter.expressions import HANDLERS, Expressions
 from envdoctor.sources.scan.library import environment
-from envdoctor.sources.scan.library.table import is_known
 from envdoctor.sources.scan.model.events import Cuda, Fallback, InPlace
 from envdoctor.sources.scan.model.state import Call, Jump
 from envdoctor.sources.scan.model.things import ContextGenerator, Selection
@@ -55,7 +54,7 @@ class Statements(Expressions):
                 self.statement = statement
                 self.effort -= 1
                 if self.effort < -OVERDRAFT:
-                    self.gave_up_at = self.gave_up_at or statement
+                    self.gave_up_at = self.gave_up_at or (self.callers[0].statement if self.callers else statement)
                     raise Jump("raise")
                 getattr(self, HANDLERS[type(statement)], self.on_other)(statement)
         finally:
@@ -107,24 +106,8 @@ class Statements(Expressions):
             if isinstance(target, ast.Subscript) and self.evaluate(target.value) == environment.ENVIRON:
                 environment.set_variable(self, Call(target, [self.evaluate(target.slice)]))
 
-    def _imported(self, name: str) -> Value:
-        return Ref(name) if is_known(name) else Thing("imported")
-
-    def on_import(self, node: ast.Import) -> None:
-        for alias in node.names:
-            name = alias.name if alias.asname else alias.name.partition(".")[0]
-            self.bind_name(alias.asname or name, self._imported(name))
-
-    def on_importfrom(self, node: ast.ImportFrom) -> None:
-        module = "." * node.level + (node.module or "")
-        for alias in node.names:
-            if alias.name == "*":
-                self.star_imports.append(module)
-            else:
-                self.bind_name(alias.asname or alias.name, self._imported(f"{module}.{alias.name}"))
-
     def on_global(self, node: ast.Global) -> None:
-        self.scope.declared.update(dict.fromkeys(node.names, self.globals))
+        self.scope.declared.update(dict.fromkeys(node.names, self.scope.outermost))
 
     def on_nonlocal(self, node: ast.Nonlocal) -> None:
         for name in node.names:

@@ -39,6 +39,8 @@ def _isinstance(state: State, call: Call) -> Value:
     for candidate in contents(tested) or [tested]:
         names.add(candidate.name.rpartition(".")[2] if isinstance(candidate, Ref) else "")
     own = CLASSES.get(kind(call.get(0)) or "")
+    if isinstance(value := call.get(0), Device) and names in ({"device"}, {"str"}):
+        return Const(value.text == (names == {"str"}), value.option)
     # Lists and tuples are not told apart, so a test for only one of them stays open.
     if own and names <= KNOWN_CLASSES and names & own not in ({"list"}, {"tuple"}):
         return Const(bool(names & own))

@@ -1,6 +1,7 @@
 """Lists, dictionaries, and the functions that iterate over them or copy them."""
 
 import ast
+from dataclasses import replace
 from typing import Any
 
 from envdoctor.sources.scan.library.table import function, method
@@ -17,6 +18,7 @@ from envdoctor.sources.scan.model.values import (
     Const,
     Items,
     Ref,
+    ShallowCopy,
     Thing,
     Value,
     constant,
@@ -45,6 +47,15 @@ def _samples(state: State, iterables: list[Value], call: Call) -> Thing:
     return state.sequence(samples[:MOST_SAMPLES], exact=False)
 
 
+def _shallow_copy(state: State, given: Thing) -> Thing:
+    """Makes another container of the same things. Anything that is no container stands for its own copy."""
+    if given.kind == "batch":
+        return ShallowCopy("batch", given.varies, given)
+    if given.kind in ("list", "dict"):
+        return replace(given, slots=dict(given.slots))
+    return given
+
+
 @function("builtins", "list tuple sorted reversed set")
 def _list(state: State, call: Call) -> Value:
     given = call.get(0)
@@ -52,8 +63,8 @@ def _list(state: State, call: Call) -> Value:
         return state.sequence([])
     if held := items(given):
         return state.sequence(held.values, held.exact)
-    if kind(given) in ("parameters", "zip", "range", "batch"):
-        return given
+    if isinstance(given, Thing) and given.kind in ("parameters", "zip", "range", "batch"):
+        return _shallow_copy(state, given)
     return _samples(state, [given], call)
 
 
@@ -134,7 +145,7 @@ def _len(state: State, call: Call) -> Value:
 def _dict(state: State, call: Call) -> Value:
     given = call.get(0)
     if isinstance(given, Thing) and given.kind in ("batch", "parameters"):
-        return given
+        return _shallow_copy(state, given)
     if isinstance(given, Thing) and given.kind != "dict":
         return state.new()
     return dictionary(entries(given) | call.keywords, whole=given is None and not call.open)
@@ -143,9 +154,11 @@ def _dict(state: State, call: Call) -> Value:
 @function("copy", "copy deepcopy")
 def _copy(state: State, call: Call) -> Value:
     given = call.get(0) or state.new()
-    if not isinstance(given, Thing) or given.kind in (*DATA, "list", "dict"):
-        # The copy holds the same data, which is what an upload is about.
+    if not isinstance(given, Thing):
         return given
+    if given.kind in (*DATA, "list", "dict"):
+        # Even a deep copy holds the same data, which is what an upload is about.
+        return _shallow_copy(state, given)
     copy = state.new(at=place(given))
     if given.kind in ("module", "options"):
         copy.kind = given.kind
@@ -158,7 +171,7 @@ def _copy(state: State, call: Call) -> Value:
 @method("list", "*")
 def _list_method(state: State, receiver: Thing, name: str, call: Call) -> Value:
     if name == "copy":
-        return receiver
+        return _shallow_copy(state, receiver)
     if name in ("index", "count"):
         return state.new()
     held = items(receiver) or Items((), exact=False)
@@ -189,7 +202,7 @@ def _dict_view(state: State, receiver: Thing, name: str, call: Call) -> Value:
 @method("dict", "*")
 def _dict_method(state: State, receiver: Thing, name: str, call: Call) -> Value:
     if name == "copy":
-        return receiver
+        return _shallow_copy(state, receiver)
     held, given = entries(receiver), call.get(0)
     if name in ("get", "pop", "setdefault") and isinstance(given, Const) and given.value in held:
         return held[given.value]

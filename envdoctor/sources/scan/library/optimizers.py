@@ -21,6 +21,8 @@ def _trained(given: Value | None) -> list[Value]:
 
 def make(state: State, algorithm: str, call: Call) -> Optimizer:
     """Makes an optimizer, and notes where what it trains is at that time."""
+    if algorithm == "Optimizer":  # the base class, or one that is chosen by a name that is not known
+        algorithm = "The optimizer"
     owners = tuple(_trained(call.get(0, "params")))
     devices = [place(owner) for owner in owners]
     optimizer = Optimizer("optimizer", state.varies, parts=owners, algorithm=algorithm, arguments=call, places=devices)

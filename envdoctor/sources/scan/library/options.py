@@ -2,9 +2,21 @@
 
 from envdoctor.sources.scan.library.collections import dictionary
 from envdoctor.sources.scan.library.table import function, method
+from envdoctor.sources.scan.model.events import DeviceOption
 from envdoctor.sources.scan.model.joins import as_default
 from envdoctor.sources.scan.model.state import Call, Jump, State
-from envdoctor.sources.scan.model.values import NONE, Const, Device, Ref, Thing, Value, constant
+from envdoctor.sources.scan.model.values import (
+    CPU,
+    NONE,
+    Const,
+    Device,
+    Ref,
+    Thing,
+    Value,
+    as_device,
+    constant,
+    contents,
+)
 
 FLAG_DEFAULTS = {"store_true": False, "store_false": True}
 KNOWN_CONVERSIONS = (Ref("builtins.int"), Ref("builtins.str"), Ref("torch.device"))
@@ -42,6 +54,19 @@ def _default(state: State, call: Call, flag: str) -> Value:
     return state.new()
 
 
+def _device_asked_for(state: State, call: Call, default: Value) -> Value | None:
+    """Notes an option that names a GPU. It gives the CPU in its place, in the run in which the user asks for that."""
+    device = None if isinstance(constant(default), int) else as_device(default)
+    choices = [constant(choice) for choice in contents(call.keywords.get("choices", NONE))]
+    if device is None or device.type != "cuda" or (choices and "cpu" not in choices):
+        return None
+    offers_cpu = bool(choices) or "cpu" in str(constant(call.keywords.get("help"))).lower()
+    state.emit(DeviceOption(state.site(call.node), offers_cpu))
+    if not state.asks_for_cpu:
+        return None
+    return CPU if isinstance(default, Device) else Const("cpu")
+
+
 def declared(state: State, call: Call) -> tuple[str, Value] | None:
     """Gives the name and the value of an option, from the arguments of add_argument() or click.option()."""
     flag = _main_flag(call)
@@ -50,7 +75,8 @@ def declared(state: State, call: Call) -> tuple[str, Value] | None:
     name = constant(call.keywords.get("dest")) or flag.partition("/")[0].lstrip("-").replace("-", "_")
     if name == "local_rank":  # torch.distributed.launch passes it
         return name, Thing("rank")
-    return name, as_option(state, _default(state, call, flag))
+    default = _default(state, call, flag)
+    return name, as_option(state, _device_asked_for(state, call, default) or default)
 
 
 @function("argparse", "ArgumentParser")

@@ -45,7 +45,7 @@ def _start_child(state: State, origin: Site, context: Value | None, body: Callab
     """Follows what a new process does, and notes its start."""
     with state.aside() as events:
         body()
-    child = Child(state.site(origin.node), origin, _start_method(state, context), events)
+    child = Child(state.site(state.statement), origin, _start_method(state, context), events)
     state.emit(child)
     return child
 
@@ -83,7 +83,7 @@ def _start(state: State, process: Thing, name: str, call: Call) -> Value:
     if isinstance(process, Launcher):
         made = process.arguments
         target = made.get(1, "target") or state.attribute(process, "run", call.node)
-        arguments = _arguments(made, made.get(3, "args"), made.get(4, "kwargs"))
+        arguments = _arguments(call, made.get(3, "args"), made.get(4, "kwargs"))
         _start_child(state, process.origin, process.context, lambda: state.call(target, arguments))
     return NONE
 
@@ -202,7 +202,8 @@ def next_batch(state: State, loader: Launcher, node: ast.AST) -> Thing:
 
     def load() -> None:
         state.call(made.keywords.get("worker_init_fn", NONE), Call(node, [state.new()]))
-        sample = _sample(state, made.get(0, "dataset"), loader.origin.node)
+        with state.at(loader.origin.frame):
+            sample = _sample(state, made.get(0, "dataset"), loader.origin.node)
         loaded.append(sample)
         if collate := made.keywords.get("collate_fn"):
             loaded.append(state.call(collate, Call(node, [state.sequence([sample], exact=False)])))

@@ -23,6 +23,7 @@ from envdoctor.sources.scan.model.values import (
     flattened,
     kind,
     on_gpu,
+    original,
     place,
     things_among,
     truth,
@@ -67,6 +68,7 @@ def move(state: State, subject: Thing, target: Device, call: Call, replaces: boo
     """Moves a module in place, or copies a tensor, and gives the result."""
     if target.type == "cuda":
         state.use_cuda(call.node, target)
+    subject = original(subject)
     source, target = place(subject), state.resolved(target)
     blocking = truth(call.keywords.get("non_blocking", Const(False))) is False
     state.emit(Move(state.site(call.node), subject, source, target, subject.varies, blocking, replaces))
@@ -111,7 +113,8 @@ def call_foreign(state: State, call: Call, receiver: Thing | None = None) -> Thi
     if receiver:
         subjects.append(receiver)
     state.emit(Foreign(state.site(call.node), subjects))
-    state.wait(call.node)
+    if not state.in_imported_model:  # following a model must not tell less than taking it on trust
+        state.wait(call.node)
 
     modules = []
     for argument in things_among(call.values):

@@ -23,6 +23,7 @@ from envdoctor.sources.scan.model.values import (
 CAPTURE_MODE = "Sacred's capture mode"
 BEAT_INTERVAL = "Sacred's beat interval"
 SETTINGS = (Ref("sacred.SETTINGS"), Ref("sacred.settings.SETTINGS"))
+COMMAND_DECORATORS = ("main", "automain", "command")
 OPTIONS = {
     "--capture": CAPTURE_MODE,
     "-C": CAPTURE_MODE,
@@ -92,6 +93,15 @@ def _run(state: State, experiment: Thing, call: Call) -> None:
     if any(parameter.arg == "_log" for parameter in command.node.args.args):
         arguments.keywords["_log"] = state.new("logger")
     state.call(command, arguments)
+
+
+def run_those_left(state: State) -> None:
+    """Runs the experiments that the program has set up and not run, as whoever imports it will."""
+    started = [event.subject for event in state.events if isinstance(event, Use) and event.name == "run"]
+    for event in list(state.events):
+        if isinstance(event, Made) and event.subject.kind == "experiment" and event.subject not in started:
+            with state.at(event.at.frame):
+                _run(state, event.subject, Call(event.at.node))
 
 
 @method("experiment", "*")

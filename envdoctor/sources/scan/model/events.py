@@ -240,6 +240,13 @@ class Fallback(Event):
 
 
 @dataclass(eq=False, slots=True)
+class DeviceOption(Event):
+    """The declaration of an option whose default names a GPU. With `offers_cpu`, its help or choices name the CPU."""
+
+    offers_cpu: bool
+
+
+@dataclass(eq=False, slots=True)
 class Uncalled(Event):
     """A test of the function is_available itself, which is always true."""
 
@@ -252,13 +259,16 @@ class Trace:
     """The events of one way into a file: its top level, or a function that nothing in it calls.
 
     Events before the tick `begins` set the scene: the top level's, then from `prepared` on those of `__init__`.
-    `ticks` says when each name or attribute was last assigned.
+    `ticks` says when each name or attribute was last assigned. With `asks_for_cpu`, the user has given "cpu" to the
+    options that name a GPU. A trace of a forward() has its `model`.
     """
 
     events: list[Event]
     ticks: dict[tuple[int, Hashable], int]
     prepared: int = 0
     begins: int = 0
+    asks_for_cpu: bool = False
+    model: Thing | None = None
     _by_type: dict[type, list[Any]] = field(default_factory=dict)
 
     def all(self, wanted: type[E]) -> list[E]:

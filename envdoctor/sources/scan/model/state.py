@@ -26,6 +26,7 @@ from envdoctor.sources.scan.model.values import (
     Value,
     flattened,
     on_gpu,
+    original,
     places,
     varying,
 )
@@ -70,17 +71,19 @@ class State(ABC):
 
     def __init__(self, source: Source, with_gpu: bool) -> None:
         self.with_gpu = with_gpu
+        self.asks_for_cpu = False
         self.events: list[Event] = []
         self.journal: list[tuple[Slots, Hashable, Value | None]] = []
         self.ticks: dict[tuple[int, Hashable], int] = {}
         self.tick = 1
-        self.scope = self.globals = Scope(source)
+        self.scope = Scope(source)
         self.statement: ast.stmt = ast.Pass()
         self.callers: tuple[Frame, ...] = ()
         self.guards: tuple[Guard, ...] = ()
         self.loops: tuple[Loop, ...] = ()
         self.varies: frozenset[Loop] = frozenset()
         self.caught = False
+        self.in_imported_model = False
         self.under_main = False
         self.process: Slots = {"gpu": Device("cuda", 0), "default device": CPU, "start method": NONE}
 
@@ -137,6 +140,16 @@ class State(ABC):
             self.events, self.guards = kept, guards
             self.rewind(mark)
 
+    @contextmanager
+    def at(self, frame: Frame) -> Iterator[None]:
+        """Follows code as if it were called from another place, perhaps in another file."""
+        saved = self.scope, self.statement
+        self.scope, self.statement = frame.scope, frame.statement
+        try:
+            yield
+        finally:
+            self.scope, self.statement = saved
+
     def site(self, node: ast.AST) -> Site:
         """Describes the present place, and advances the time."""
         self.tick += 1
@@ -160,7 +173,7 @@ class State(ABC):
 
     def view(self, parent: Thing, how: Hashable, operands: Iterable[Value] = (), kind: Kind | None = None) -> Thing:
         """Gives a view, such as `x.float()` or `x[i]`. The same operation on the same operands gives the same one."""
-        operands = tuple(operands)
+        parent, operands = original(parent), tuple(operands)
         key = ("view", how, *map(_identity, operands))
         found = parent.slots.get(key)
         if not isinstance(found, Thing):

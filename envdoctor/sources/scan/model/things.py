@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from envdoctor.sources.scan.model.events import Child, Site
 from envdoctor.sources.scan.model.state import Call
 from envdoctor.sources.scan.model.values import ANY_KEY, Device, Function, Thing, Value
+from envdoctor.sources.scan.project import ModulePath
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -93,6 +94,21 @@ class ForkResult(Thing):
     """The result of os.fork(), which is true in the parent and 0 in the `child`."""
 
     child: Child
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Module(Thing):
+    """A module of the project."""
+
+    path: ModulePath
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class ImportedName(Thing):
+    """The result of `from module import member`, which is looked up when it is first used."""
+
+    module: Module
+    member: str
 
 
 def has_known_keys(value: Value) -> bool:

@@ -15,7 +15,7 @@ Kind = Literal[
     "tensor", "parameter", "batch", "array", "dtype", "module", "parameters", "optimizer", "loader", "dataset",
     "event", "stream", "selection", "list", "dict", "zip", "range", "progress", "iterator", "counter", "rank",
     "clock", "imported", "parser", "options", "context", "process", "pool", "experiment", "logger", "partial",
-    "super", "generator", "slice", "scaler", "type test", "negated clock",
+    "super", "generator", "slice", "scaler", "type test", "negated clock", "namespace",
 ]
 # fmt: on
 DATA = ("tensor", "parameter", "batch", "array")
@@ -75,13 +75,23 @@ class Items:
 
 @dataclass(eq=False, slots=True)
 class Scope:
-    """The variables of a file, a class body or one call. `declared` says where its global and nonlocal names live."""
+    """The variables of a file, a class body or one call. `declared` says where its global and nonlocal names live.
+
+    `starred` holds the modules from which a file imports *.
+    """
 
     source: Source
     parent: Scope | None = None
     function: Function | None = None
     slots: Slots = field(default_factory=dict)
     declared: dict[str, Scope] = field(default_factory=dict)
+    starred: list[Value] = field(default_factory=list)
+
+    @property
+    def outermost(self) -> Scope:
+        """The scope of the file."""
+        *_, scope = self.chain()
+        return scope
 
     def chain(self) -> Iterator[Scope]:
         """Gives this scope, and then those around it."""
@@ -106,9 +116,13 @@ class Scope:
 
 @dataclass(eq=False, slots=True)
 class Function:
-    """A function whose source is at hand. A method has an `owner`, and a `receiver` once it is bound."""
+    """A function whose source is at hand, with the `statement` and the `scope` that define it.
+
+    A method has an `owner`, and a `receiver` once it is bound.
+    """
 
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+    statement: ast.stmt
     scope: Scope
     defaults: dict[str, Value]
     owner: Class | None = None
@@ -129,9 +143,10 @@ class Class:
     slots: Slots = field(default_factory=dict)
     lineage: list[Class] = field(default_factory=list)
 
-    def find(self, name: str, skip: int = 0) -> Value | None:
-        """Looks up a member, past the first `skip` classes of the lineage."""
-        for ancestor in self.lineage[skip:]:
+    def find(self, name: str, after: Class | None = None) -> Value | None:
+        """Looks up a member, in the whole lineage or in the part that comes `after` a class."""
+        start = self.lineage.index(after) + 1 if after else 0
+        for ancestor in self.lineage[start:]:
             if name in ancestor.slots:
                 return ancestor.slots[name]
         return None
@@ -186,6 +201,18 @@ class Thing:
 
     def has_method(self, name: str) -> bool:
         return self.cls is not None and self.cls.has_method(name)
+
+
+@dataclass(eq=False, slots=True)
+class ShallowCopy(Thing):
+    """A copy of a batch, which is its `parent`. To replace one of its tensors leaves the batch alone."""
+
+
+def original(thing: Thing) -> Thing:
+    """Gives the batch behind a copy whose tensors are still those of the batch, and any other object itself."""
+    while isinstance(thing, ShallowCopy) and thing.parent and PLACE not in thing.slots:
+        thing = thing.parent
+    return thing
 
 
 Value = Const | Ref | Device | Items | Function | Class | Thing
