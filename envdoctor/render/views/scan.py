@@ -14,13 +14,32 @@ from envdoctor.render.views.machine import Row, under
 
 MOST_IN_FULL = 3
 MOST_LISTED = 10
+MOST_NAMED = 4
+
+
+def _some(names: list[str], in_brief: bool) -> str:
+    if in_brief and len(names) > MOST_NAMED + 1:
+        return f"{', '.join(names[:MOST_NAMED])} and {len(names) - MOST_NAMED:,} more"
+    return ", ".join(names)
+
+
+def _unfollowed(scan: Scan, in_brief: bool) -> list[str]:
+    """Says which code a scan knows nothing of, so that its silence is not taken for more than it is."""
+    lines = []
+    if scan.unfollowed_packages:
+        lines.append(f"calls into {_some(scan.unfollowed_packages, in_brief)}")
+    if scan.partly_followed:
+        lines.append(f"the furthest calls of {_some(scan.partly_followed, in_brief)}")
+    return lines
 
 
 def overview(scan: Scan, most_skipped: int | None = None) -> list[Row]:
+    """Gives the rows that say what was read, and what was not. With `most_skipped`, long lists are cut short."""
     skipped = [f"{file.path}: {file.reason}" for file in scan.skipped]
     if most_skipped and len(skipped) > most_skipped + 1:
         skipped[most_skipped:] = [f"and {len(skipped) - most_skipped:,} more"]
     rows = [("Read", f"{counted(scan.files, 'file')}, {counted(scan.lines, 'line')}"), *under("Skipped", skipped)]
+    rows += under("Not followed", _unfollowed(scan, in_brief=most_skipped is not None))
     if scan.suppressed:
         rows.append(("Silenced", f"{counted(scan.suppressed, 'finding')}, by comments"))
     return rows

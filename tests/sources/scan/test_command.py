@@ -43,6 +43,7 @@ class Ending(NamedTuple):
 
 ENDINGS = [
     Ending(text="x = 1\n", flags=[], status=0, said="1 file, 1 line"),
+    Ending(text="import lightning, torch\n", flags=[], status=0, said="Not followed  calls into lightning\n"),
     Ending(text=WARNING, flags=[], status=0, said="1 warning"),
     Ending(text=WARNING, flags=["--strict"], status=1, said="1 warning"),
     Ending(text=ERROR, flags=["--ignore", "unguarded-cuda"], status=0, said="No GPU mistake"),
