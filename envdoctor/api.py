@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from envdoctor.base.limits import DEFAULT_MODEL, DEFAULT_TIMEOUT_S
 from envdoctor.sources.probing import interpreter, kit
 from envdoctor.sources.probing.processes import Progress
-from envdoctor.sources.probing.request import bench_options, check_timeout
+from envdoctor.sources.probing.request import bench_options, check_timeout, package_names
 from envdoctor.sources.probing.survey import Survey
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ PathLike = str | os.PathLike[str]
 def check(
     python: PathLike | None = None,
     *,
+    packages: Iterable[str] = (),
     quick: bool = False,
     require_gpu: bool = False,
     building: bool = False,
@@ -31,9 +32,11 @@ def check(
     """Diagnoses this machine, as `envdoctor check --json` does. torch is never imported into this process.
 
     `python` is an interpreter or an environment. By default it is the calling interpreter if that has torch,
-    and otherwise the one that the command would choose. Raises InputError for an argument that cannot be used.
+    and otherwise the one that the command would choose. `packages` are imported in a child, and tried on the GPU.
+    Raises InputError for an argument that cannot be used.
     """
-    options = {"quick": quick, "require_gpu": require_gpu, "building": building, "timeout": timeout}
+    names = package_names([packages] if isinstance(packages, str) else packages)
+    options = {"packages": names, "quick": quick, "require_gpu": require_gpu, "building": building, "timeout": timeout}
     return _examine(python, options, ignore, rules, redact)
 
 
@@ -56,10 +59,9 @@ def _examine(
     python: PathLike | None, options: dict[str, Any], ignore: Iterable[str], rules: Iterable[PathLike], redact: bool
 ) -> "Report":
     chosen = interpreter.choose_for_caller(None if python is None else os.fspath(python), "the calling interpreter")
-    with Examination(
-        chosen, options | {"ignore": [ignore] if isinstance(ignore, str) else list(ignore)}
-    ) as examination:
-        book = load_rules([rules] if isinstance(rules, str | os.PathLike) else rules)
+    book = load_rules([rules] if isinstance(rules, str | os.PathLike) else rules)
+    ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+    with Examination(chosen, options | {"ignore": ignored}, book) as examination:
         return examination.report(book, redact)
 
 
@@ -72,9 +74,12 @@ def load_rules(site_files: Iterable[PathLike]) -> "Rulebook":
 class Examination:
     """Entering it starts the probes. The rest of envdoctor is imported while they run, which hides its cost."""
 
-    def __init__(self, chosen: interpreter.Interpreter, options: dict[str, Any]) -> None:
+    def __init__(
+        self, chosen: interpreter.Interpreter, options: dict[str, Any], book: "Rulebook | None" = None
+    ) -> None:
+        """`book` is needed only if a site's rules may have added packages."""
         check_timeout(options["timeout"])
-        self._survey = Survey(chosen, options, kit.installed())
+        self._survey = Survey(chosen, options, kit.installed(book))
 
     def __enter__(self) -> "Examination":
         try:

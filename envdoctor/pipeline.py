@@ -22,6 +22,11 @@ def report(facts: Facts, book: Rulebook, redact: bool, already_redacted: bool = 
         from envdoctor.redact.facts import redacted
 
         facts = redacted(facts)
+    tracebacks = {name: attempt.traceback for name, attempt in facts.attempts.items() if attempt.traceback}
+    if tracebacks and not facts.paste:
+        from envdoctor.sources import texts
+
+        facts = texts.with_tracebacks(facts, tracebacks, book)
     return diagnose(facts, book, redacted=redact or already_redacted)
 
 

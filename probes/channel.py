@@ -81,7 +81,8 @@ def serve(probe: str, options: dict[str, Any]) -> None:
     os.dup2(2, 1)
     _never_outlive_parent(options["timeout"])
     try:
-        importlib.import_module("." + probe, __package__).run(channel, options)
+        module, _, subject = probe.partition(":")  # as in subject:vllm
+        importlib.import_module("." + module, __package__).run(channel, dict(options, subject=subject))
     except Refusal as refusal:
         channel.send("refused", reason=str(refusal))
     channel.send("done")

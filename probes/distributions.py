@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from typing import Any, Container, Iterator, Pattern
 
 from .system import listdir, read
@@ -13,7 +14,7 @@ from .system import listdir, read
 BINARY = re.compile(r'\.(so(?:\.\d+)*|dll|pyd|dylib)"?,[^,\n]*,(\d*)')
 MODULE = re.compile(r'\.(py)"?,[^,\n]*,(\d*)')
 REQUIREMENT = re.compile(r"(?m)^Requires-Dist: ([\w.-]+) *(?:\[(.*?)\])?([^;\n]*)(?:;.*?extra\s*==\s*.([\w.-]+))?")
-TORCH_RANGE = re.compile(r"(?mi)^Requires-Dist: torch *(?:\[.*?\])? *\(?([<>=!~][^;)\n]*)\)? *(?:; *(.*))?$")
+RANGE = re.compile(r"(?m)^Requires-Dist: ([\w.-]+) *(?:\[.*?\])? *\(?([<>=!~][^;)\n]*)?\)? *(?:; *(.*))?$")
 
 
 class Distribution:
@@ -21,9 +22,10 @@ class Distribution:
         self.site = site
         self.folder = os.path.join(site, folder)
         name, _, rest = folder.rpartition(".")[0].partition("-")
-        self.name = _normalise(name)
+        self.name = normalised(name)
         self.version = rest.partition("-")[0]
         self._binaries: dict[str, int | None] | None = None
+        self._head: str | None = None
 
     def _read(self, name: str) -> str:
         return read(os.path.join(self.folder, name)) or ""
@@ -61,23 +63,40 @@ class Distribution:
                 yield {"path": path, "recorded": recorded, "size": size}
 
     def _headers(self) -> str:
-        return (self._read("METADATA") or self._read("PKG-INFO")).partition("\n\n")[0]
+        if self._head is None:
+            self._head = (self._read("METADATA") or self._read("PKG-INFO")).partition("\n\n")[0]
+        return self._head
 
     def requirements(self, extras: Container[str] = ()) -> dict[str, tuple[str, list[str]]]:
         """The version range and the extras of each requirement, whatever its platform."""
         return {
-            _normalise(name): (re.sub(r"[\s()]", "", versions), wanted.replace(" ", "").split(","))
+            normalised(name): (re.sub(r"[\s()]", "", versions), wanted.replace(" ", "").split(","))
             for name, wanted, versions, extra in REQUIREMENT.findall(self._headers())
             if not extra or extra in extras
         }
 
-    def torch_ranges(self) -> list[dict[str, Any]]:
-        """The releases of torch that it accepts, each under its marker. What only an extra wants does not bind."""
-        return [
-            {"package": self.name, "version": self.version, "range": wanted.replace(" ", ""), "marker": marker or None}
-            for wanted, marker in TORCH_RANGE.findall(self._headers())
-            if not re.search(r"\bextra\b", marker)
-        ]
+    def ranges(self, names: Container[str], extra: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yields what it requires of these packages, each under its marker. Of its extras, only `extra` binds."""
+        for name, wanted, marker in RANGE.findall(self._headers()):
+            if extra and re.fullmatch(rf"extra == .{re.escape(extra)}.", marker):
+                marker = ""
+            if normalised(name) in names and not re.search(r"\bextra\b", marker):
+                facts = {"package": self.name, "version": self.version, "range": wanted.replace(" ", "")}
+                yield normalised(name), dict(facts, marker=marker or None)
+
+    def file(self, pattern: str) -> str | None:
+        """Returns the first of its files whose path in the wheel matches."""
+        for line in self._read("RECORD").splitlines():
+            if re.match(pattern, line.partition(",")[0]):
+                return self.path(line.partition(",")[0])
+        return None
+
+    def modules(self) -> list[str]:
+        """Returns the top-level packages and modules that it installed, the one with the most files first."""
+        names = Counter(
+            re.findall(r"(?m)^([A-Za-z]\w*)(?:/[^,\n]*\.py|\.py|\.[\w.-]*(?:so|pyd)),", self._read("RECORD"))
+        )
+        return [name for name, _ in names.most_common()] or self._read("top_level.txt").split()
 
     def origin(self) -> str | None:
         """The file, folder or repository that it was installed from, unless that was an index."""
@@ -110,7 +129,7 @@ class Distribution:
         return "conda" if owned else self._read("INSTALLER").strip().lower().partition(" ")[0] or None
 
 
-def _normalise(name: str) -> str:
+def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 

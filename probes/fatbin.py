@@ -33,8 +33,8 @@ def compiler_flags(library: Elf) -> str | None:
     return None
 
 
-def from_fatbins(library: Elf) -> tuple[list[str], list[str]]:
-    """The targets that many of the library's fat binaries hold. A few kernels are always built for others."""
+def from_fatbins(library: Elf, least_share: float = 0.25) -> tuple[list[str], list[str]]:
+    """Returns the targets that at least this share of the fat binaries hold. A few are always built for others."""
     counts: Counter[tuple[int, int, str]] = Counter()
     at, size = library.sections.get(".nv_fatbin", (0, 0))
     end = min(at + size, library.size)
@@ -49,7 +49,7 @@ def from_fatbins(library: Elf) -> tuple[list[str], list[str]]:
             counts[kind, sm, "a" if flags & 0x100000 else "f" if flags & 0x200000 else ""] += 1
             entry += max(header, 48) + payload
     most = max(counts.values(), default=0)
-    common = sorted(target for target, count in counts.items() if count * 4 >= most)
+    common = sorted(target for target, count in counts.items() if count >= least_share * most)
     sass = [f"{sm}{suffix}" for kind, sm, suffix in common if kind == SASS]
     ptx = [f"{sm}{suffix}" for kind, sm, suffix in common if kind == PTX]
     return sass, ptx

@@ -3,36 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from itertools import islice
 from typing import Any
 
 from . import distributions, fatbin, interpreter, torch_files
 from .channel import Channel
 from .distributions import Distribution
-from .elf import open_elf
 from .linkage import TorchLinkage
-
-COMPANIONS = ("torchvision", "torchaudio")
-# Other packages are reported only if they are compiled against torch: a ticket is no place for the whole list.
-RELEVANT = re.compile(r"torch(vision|audio|text)?|numpy|(pytorch-)?triton.*|nvidia-.*|cuda-toolkit|mkl|xformers|vllm")
-MOST_DAMAGE = 5
-
-
-def package_facts(distribution: Distribution, quick: bool) -> dict[str, Any]:
-    facts = distribution.describe()
-    name = distribution.name
-    if name in COMPANIONS:
-        facts["build"] = torch_files.version_file(distribution.path(name)).get("__version__")
-    if name == "torch" or name in COMPANIONS or name.startswith("nvidia-"):
-        # An absent module counts only if the import fails, which a quick check cannot know.
-        damage = list(islice(distribution.damage(modules=not quick), MOST_DAMAGE))
-        for file in damage:
-            library = open_elf(file["path"])
-            file["truncated"] = library.truncated or not library.sections if library else file["size"] == 0 or None
-        facts["damage"] = damage
-    return facts
+from .loader import Loader
+from .native import Environment
+from .packages import Packages
 
 
 def owners(path: str, candidates: list[Distribution]) -> dict[str, Any]:
@@ -49,12 +29,6 @@ def owners(path: str, candidates: list[Distribution]) -> dict[str, Any]:
     return {"package": owner.name, "version": owner.version, "replaced": replaced}
 
 
-def wanted_by(everything: list[Distribution]) -> list[dict[str, Any]]:
-    """Returns the releases of torch that the installed packages accept."""
-    first_on_path = {found.name: found for found in reversed(everything) if found.name not in COMPANIONS}
-    return [wanted for name in sorted(first_on_path) for wanted in first_on_path[name].torch_ranges()]
-
-
 def describe_cuda_build(channel: Channel, package: str, relevant: list[Distribution]) -> None:
     metadata = [
         distribution
@@ -68,6 +42,17 @@ def describe_cuda_build(channel: Channel, package: str, relevant: list[Distribut
         channel.facts(torch={"sass": targets[0], "ptx": targets[1]})
 
 
+def link_torch(channel: Channel, package: str, cuda: str | None, listed: list[Distribution]) -> Loader | None:
+    """Returns a process that has imported torch, or None if the import would fail."""
+    with channel.stage("linkage"):
+        linkage = TorchLinkage(package, cuda)
+        libraries = [dict(library, **owners(library["path"], listed)) for library in linkage.cuda_libraries()]
+        problems = linkage.problems()
+        channel.facts(torch={"libraries": libraries, "link_problems": problems})
+        return None if problems else linkage.loader
+    return None
+
+
 def run(channel: Channel, options: dict[str, Any]) -> None:
     sys.dont_write_bytecode = True
     with channel.stage("interpreter"):
@@ -78,37 +63,24 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         torch: dict[str, Any] = torch_files.describe(package) if package else {"installed": False}
         channel.facts(torch=dict(torch, shadowed_by=shadow))
         everything = distributions.installed()
-        relevant = [distribution for distribution in everything if RELEVANT.fullmatch(distribution.name)]
-        packages = {distribution: package_facts(distribution, options["quick"]) for distribution in relevant}
-        channel.facts(packages=list(packages.values()))
-        channel.facts(torch={"wanted_by": wanted_by(everything)})
+        packages = Packages(everything, options)
+        channel.facts(**packages.facts())
     if not stage.ok:
         return
+
     if package is None:
         with channel.stage("other-interpreters"):
             channel.facts(python={"others_with_torch": interpreter.others_with_torch()})
-        return
-    if sys.platform != "linux":
-        return
+    loader = None
+    if sys.platform == "linux" and package:
+        if torch["backend"] == "cuda":
+            with channel.stage("cuda-files"):
+                describe_cuda_build(channel, package, packages.listed)
+        loader = link_torch(channel, package, torch["cuda"], packages.listed)
+    elif sys.platform == "linux":
+        loader = Loader()
 
-    if torch["backend"] == "cuda":
-        with channel.stage("cuda-files"):
-            describe_cuda_build(channel, package, relevant)
-
-    with channel.stage("linkage"):
-        linkage = TorchLinkage(package, torch["cuda"])
-        libraries = [dict(library, **owners(library["path"], relevant)) for library in linkage.cuda_libraries()]
-        problems = linkage.problems()
-        channel.facts(torch={"libraries": libraries, "link_problems": problems})
-        if problems:  # whatever is compiled against torch would fail for the same reason
-            return
-        seen = {"torch"}
-        for distribution in everything:
-            hidden = distribution.name in seen
-            seen.add(distribution.name)
-            found = linkage.extension_problems(distribution) if not hidden and distribution.compiled else None
-            if found is not None:
-                packages[distribution] = dict(
-                    packages.get(distribution) or distribution.describe(), link_problems=found
-                )
-        channel.facts(packages=list(packages.values()))
+    with channel.stage("packages"):
+        # Where torch cannot load, all that is compiled against it would fail for the same reason, and is not linked.
+        packages.add_native_code(Environment(everything, loader, torch.get("cuda")))
+        channel.facts(**packages.facts())

@@ -1,4 +1,4 @@
-"""Predicts how torch, and the packages compiled against it, will link on Linux."""
+"""Predicts how torch will link on Linux."""
 
 from __future__ import annotations
 
@@ -8,19 +8,18 @@ import re
 import sys
 from typing import Any
 
-from .distributions import Distribution
 from .elf import Elf, open_elf
 from .loader import Loader
 from .system import listdir, read
 
 CUDA_LIBRARY = re.compile(r"lib(cu(?!da\.so|rl|ps)|nccl|nv(?!idia))")
-TORCH_LIBRARY = re.compile(r"lib(torch(_cpu|_cuda\w*|_hip|_xpu|_python)?|c10(_cuda|_hip|_xpu)?)\.so$")
-TORCH_SYMBOL = re.compile(rb"_Z[A-Z]*(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_")
 PRELOAD = re.compile(r"""['"](\w+)['"]\s*[:,]\s*f?['"](lib[\w-]+\.so)\.[^'"]*['"]""")
 MOST_PROBLEMS = 6
 
 
 class TorchLinkage:
+    """A process that has imported torch, on paper."""
+
     def __init__(self, package: str, cuda: str | None) -> None:
         self.package = package
         self.loader = Loader()
@@ -62,7 +61,7 @@ class TorchLinkage:
 
     def problems(self) -> list[dict[str, Any]]:
         libraries = dict.fromkeys(elf for root in self._roots for elf in self.loader.closure(root))
-        return _distinct(self.loader.problems(libraries, self._matters))
+        return distinct(self.loader.problems(libraries, self._matters))
 
     def cuda_libraries(self) -> list[dict[str, Any]]:
         return [
@@ -71,49 +70,9 @@ class TorchLinkage:
             if CUDA_LIBRARY.match(name) and name == library.soname
         ]
 
-    def extension_problems(self, distribution: Distribution) -> list[dict[str, Any]] | None:
-        """Why a package's main library would not load beside this torch. None if it is not linked against torch."""
-        paths = list(distribution.binaries)
-        linked = [elf for elf in map(open_elf, paths[:6]) if elf and any(map(TORCH_LIBRARY.match, elf.needed))]
-        if not linked:
-            return None
-        # Packages that ship one library for each CUDA or FFmpeg version need only one of them to work.
-        variants = [path for path in paths if _family(path) == _family(linked[0].path)]
-        attempts = [self._attempt(elf, paths) for elf in filter(None, map(open_elf, variants))]
-        return attempts[0] if all(attempts) else []
 
-    def _attempt(self, library: Elf, siblings: list[str]) -> list[dict[str, Any]]:
-        loader = self.loader.fork()
-        loader.load(library)
-        # The package's Python code may first load its other libraries, or NVIDIA's wheels.
-        absent = {name for elf in loader.closure(library) for name in elf.needed} - set(loader.loaded)
-        wheels = [
-            path
-            for name in absent
-            for entry in sys.path
-            for path in glob.glob(os.path.join(glob.escape(entry), "nvidia", "*", "lib", name))
-        ]
-        for other in filter(None, map(open_elf, wheels + siblings)):
-            loader.load(other)
-        own = [elf for elf in loader.closure(library) if elf is library or elf.path in siblings]
-        problems = loader.problems(own, lambda _, symbol: bool(TORCH_SYMBOL.match(symbol)))
-        return _distinct(
-            [
-                problem
-                for problem in problems
-                if problem["kind"] != "library"
-                or TORCH_LIBRARY.match(problem["missing"])
-                or "cudart" in problem["missing"]
-            ]
-        )
-
-
-def _family(path: str) -> str:
-    return re.sub(r"\d+", "", path)
-
-
-def _distinct(problems: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """One problem for each absent library, and one for each pair of libraries that do not fit."""
+def distinct(problems: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Keeps one problem for each absent library, and one for each pair of libraries that do not fit."""
     kept: dict[Any, dict[str, Any]] = {}
     for problem in problems:
         kept.setdefault(

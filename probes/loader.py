@@ -85,6 +85,13 @@ class Loader:
                     self._add(name, *found)
                     queue.append((found[0], found[0].rpath + inherited))
 
+    def open(self, name: str, user: Elf) -> None:
+        """Opens a library by its name alone, as dlopen in `user` does."""
+        found = None if name in self.loaded else self._search(name, user, user.rpath)
+        if found:
+            self._add(name, *found)
+            self.load(*found)
+
     def closure(self, library: Elf) -> list[Elf]:
         """A library and all that it needs."""
         found = [library]

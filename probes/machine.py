@@ -132,4 +132,4 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         with channel.stage("kernel-module"):
             channel.facts(driver=kernel_module.observe(), amd=amd.observe(bus))
     with channel.stage("toolkit"):
-        channel.facts(toolkit=toolkit.observe())
+        channel.facts(toolkit=toolkit.observe(options.get("building", False)))

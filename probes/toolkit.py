@@ -18,6 +18,8 @@ USUAL_HOMES = (
     else ["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda"]
 )
 
+TRIAL_SOURCE = "#include <cuda_fp16.h>\n#include <cuda/std/type_traits>\n__global__ void kernel() {}\n"
+
 
 def which(program: str) -> str | None:
     """Never from the working directory, where Windows looks first."""
@@ -37,8 +39,42 @@ def cuda_home() -> tuple[str | None, str | None]:
     return (usual[0], "default") if usual else (None, None)
 
 
-def nvccs(home: str | None) -> list[dict[str, Any]]:
-    """Every nvcc, starting with the one under `home`."""
+def missing_header(nvcc: str) -> str | None:
+    """Returns a header that any CUDA source needs, and that this nvcc's toolkit lacks."""
+    home = os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
+    folders = [os.path.join(home, "include"), *glob.glob(os.path.join(glob.escape(home), "targets", "*", "include"))]
+    if home.startswith(("/usr/lib/", "/usr/bin")):  # a distribution's package
+        folders.append("/usr/include")
+    for header in ("cuda_runtime.h", "crt/host_config.h"):
+        if not any(os.path.exists(os.path.join(folder, header)) for folder in folders):
+            return header
+    return None
+
+
+def why_it_cannot_compile(nvcc: str) -> str | None:
+    """Compiles a few lines, with the headers that any extension has, and returns the first error."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
+        source = os.path.join(folder, "trial.cu")
+        with open(source, "w") as file:
+            file.write(TRIAL_SOURCE)
+        said = output(nvcc, "-ptx", source, "-o", os.path.join(folder, "trial.ptx"), timeout=30) or ""
+        if os.path.exists(os.path.join(folder, "trial.ptx")):
+            return None
+    error = re.search(r"(?m)\b(?:fatal error|error|fatal)\s*: (.+)$", said)
+    return error.group(1).strip() if error else None
+
+
+def _flaw(nvcc: str, thorough: bool) -> str | None:
+    header = missing_header(nvcc)
+    if header:
+        return f"its toolkit has no {header}"
+    return why_it_cannot_compile(nvcc) if thorough else None
+
+
+def nvccs(home: str | None, thorough: bool = False) -> list[dict[str, Any]]:
+    """Returns every nvcc, starting with the one under `home`. With `thorough`, each is tried."""
     patterns = USUAL_HOMES + [os.path.join(glob.escape(entry), "nvidia", "cu[0-9]*") for entry in sys.path]
     homes = [home, sys.prefix, *(found for pattern in patterns for found in sorted(glob.glob(pattern)))]
     folders = [os.path.join(folder, "bin") for folder in homes if folder] + os.get_exec_path()
@@ -50,6 +86,7 @@ def nvccs(home: str | None) -> list[dict[str, Any]]:
             found[os.path.realpath(path)] = {
                 "path": path,
                 "version": release.group(1) if release else None,
+                "flaw": _flaw(path, thorough),
                 "selected": home is not None and folder == os.path.join(home, "bin"),
             }
     return list(found.values())
@@ -100,6 +137,21 @@ def compiler() -> dict[str, Any]:
     return {"found": True, "path": path, "family": family, "version": version}
 
 
-def observe() -> dict[str, Any]:
+def ptxas() -> str | None:
+    """Returns the CUDA version of the newest ptxas that Triton would use."""
+    paths = [os.environ.get("TRITON_PTXAS_PATH", ""), os.environ.get("TRITON_PTXAS_BLACKWELL_PATH", "")]
+    for entry in sys.path:
+        paths += glob.glob(os.path.join(glob.escape(entry), "triton", "backends", "nvidia", "bin", "ptxas*"))
+    banners = [output(path, "--version") or "" for path in paths if os.path.isabs(path)]
+    return max(re.findall(r"release (\d+\.\d+)", "".join(banners)), key=float, default=None)
+
+
+def observe(building: bool = False) -> dict[str, Any]:
     home, chosen_by = cuda_home()
-    return {"home": home, "chosen_by": chosen_by, "nvccs": nvccs(home), "compiler": compiler()}
+    return {
+        "home": home,
+        "chosen_by": chosen_by,
+        "nvccs": nvccs(home, thorough=building),
+        "compiler": compiler(),
+        "ptxas": ptxas(),
+    }

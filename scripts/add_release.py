@@ -4,7 +4,7 @@ import argparse
 import csv
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.version import Version
@@ -18,10 +18,6 @@ from published import Contents, Wheel  # noqa: E402
 COMPANIONS = ("torchvision", "torchaudio")
 MOST_COMPANIONS_READ = 8
 Row = dict[str, str]
-
-
-def pythons(wheels: Iterable[Wheel]) -> list[str]:
-    return sorted({wheel.python for wheel in wheels if wheel.python}, key=lambda tag: (Version(tag.rstrip("t")), tag))
 
 
 def companion(pypi: str, name: str, torch: Version) -> list[Wheel]:
@@ -67,7 +63,7 @@ def from_the_index(index: str, torch: Version, paired: dict[str, list[Wheel]]) -
                 "published": "index",
                 "pypi_default": "no",
                 "local_tag": "yes" if wheels[0].version.local else "no",
-                "index_pythons": " ".join(pythons(wheels)),
+                "index_pythons": " ".join(published.pythons(wheels)),
                 "min_glibc": wheels[0].glibc,
                 "source": "index,wheel",
             }
@@ -77,15 +73,18 @@ def release_row(
     torch: Version, on: dict[str, list[Wheel]], paired: dict[str, list[Wheel]], linux: published.Contents
 ) -> Row:
     """Describes a release from its wheels `on` each platform, its companions' wheels, and the Linux one's contents."""
-    tags = [tag.rstrip("t") for tag in pythons([wheel for wheels in on.values() for wheel in wheels])]
-    vision = [tag.rstrip("t") for tag in pythons(paired["torchvision"])]
+    tags = [tag.rstrip("t") for tag in published.pythons([wheel for wheels in on.values() for wheel in wheels])]
+    vision = [tag.rstrip("t") for tag in published.pythons(paired["torchvision"])]
     triton = linux.requires.get("triton")
     stops_early = vision and vision[-1] != tags[-1] and all(wheel.python for wheel in paired["torchvision"])
     return {
         "torch": str(torch),
         "python_min": tags[0],
         "python_max": tags[-1],
-        **{f"pypi_pythons_{name.replace('-', '_')}": " ".join(pythons(found)) or "none" for name, found in on.items()},
+        **{
+            f"pypi_pythons_{name.replace('-', '_')}": " ".join(published.pythons(found)) or "none"
+            for name, found in on.items()
+        },
         **{name: str(found[0].version) if found else "" for name, found in paired.items()},
         "torchvision_python_max": vision[-1] if stops_early else "",
         "triton": str(triton.specifier) if triton else "none",

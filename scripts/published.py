@@ -10,7 +10,7 @@ import tempfile
 import urllib.error
 import urllib.request
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from email import message_from_bytes
 from pathlib import Path
 from typing import NamedTuple
@@ -66,12 +66,20 @@ def wheels(index: str, package: str) -> list[Wheel]:
         tag = min(tags, key=str)
         python = re.fullmatch(r"cp3(\d+)", tag.interpreter)
         platform = next((name for name, pattern in PLATFORMS.items() if re.search(pattern, tag.platform)), None)
+        if tag.platform == "any":
+            platform = "any"
         if platform:
             glibc = re.match(r"manylinux_(\d+)_(\d+)", tag.platform)
             least = f"{glibc[1]}.{glibc[2]}" if glibc else GLIBC_ALIASES.get(tag.platform.partition("_")[0], "")
-            tied = f"3.{python[1]}" + "t" * tag.abi.endswith("t") if python and tag.abi.startswith("cp") else None
+            tied = (
+                f"3.{python[1]}{'t' if tag.abi.endswith('t') else ''}" if python and tag.abi.startswith("cp") else None
+            )
             found.append(Wheel(url, version, tied, platform, least))
     return found
+
+
+def pythons(wheels: Iterable[Wheel]) -> list[str]:
+    return sorted({wheel.python for wheel in wheels if wheel.python}, key=lambda tag: (Version(tag.rstrip("t")), tag))
 
 
 @contextlib.contextmanager

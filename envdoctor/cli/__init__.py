@@ -50,14 +50,6 @@ def _fail(message: str) -> NoReturn:
     sys.exit(2)
 
 
-def _leave_a_deleted_folder() -> None:
-    """Goes to the root if the working folder is gone, since almost any use of a path would fail in it."""
-    try:
-        os.getcwd()
-    except OSError:
-        os.chdir(os.sep)
-
-
 def main() -> NoReturn:
     # Start-up makes many objects and no garbage; looking for it, then and at exit, only delays the answer.
     gc.set_threshold(100_000)
@@ -65,8 +57,6 @@ def main() -> NoReturn:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in OWN_OPTIONS):
         arguments.insert(0, "check")
-    if arguments[0] not in ("run", "scan"):  # for these, the working folder is part of the question
-        _leave_a_deleted_folder()
     # As an exception, so that the probes are killed on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -7,6 +7,7 @@ import click
 
 from envdoctor.base.errors import InputError
 from envdoctor.cli import options, reporting
+from envdoctor.sources.probing.request import package_names
 
 if TYPE_CHECKING:
     from envdoctor.knowledge.rulebook import Rulebook
@@ -28,6 +29,7 @@ def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter) ->
 
 
 @click.command(short_help="Plan the repair, and carry it out if asked.")
+@options.packages
 @click.option("--apply", is_flag=True, help="Run the plan's package commands, after asking.")
 @click.option("--undo", is_flag=True, help="Go back to the packages from before the last --apply, after asking.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -37,6 +39,7 @@ def _show(report: "Report", book: "Rulebook", presenter: reporting.Presenter) ->
 @options.building
 @reporting.common_options
 def fix(
+    packages: tuple[str, ...],
     apply: bool,
     undo: bool,
     yes: bool,
@@ -50,6 +53,7 @@ def fix(
 ) -> int:
     """Gives one plan for all that check finds, in your own installer. With no PyTorch yet, it is the first install.
 
+    Each PACKAGE, such as vllm, is tried on the GPU, and made to work too.
     It changes nothing without --apply or --undo, and never runs sudo.
     """
     if undo and (apply or torch):
@@ -59,7 +63,14 @@ def fix(
     if torch is not None and not re.fullmatch(r"\d+\.\d+(\.\d+)?(\+[a-z0-9.]+)?", torch):
         raise InputError(f"--torch {torch}: give a release, such as 2.9, 2.9.1 or 2.9.1+cu128")
     presenter = reporting.Presenter(**common)
-    asked = {"require_gpu": require_gpu, "building": building, "installer": installer, "torch": torch, "quick": undo}
+    asked: dict[str, Any] = {
+        "require_gpu": require_gpu,
+        "building": building,
+        "installer": installer,
+        "torch": torch,
+        "quick": undo,
+    }
+    asked["packages"] = package_names(packages)
 
     def examine() -> tuple["Report", "Rulebook"]:
         # Commands are run from the real facts. Only what is shown is redacted.

@@ -18,6 +18,14 @@ def finding_ids(_context: click.Context, _parameter: click.Parameter, typed: str
     return [name for name in rulebook.builtin().rules if name.startswith(typed)]
 
 
+def package_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes the name of a known package."""
+    from envdoctor.knowledge import packages
+
+    return [name for name, entry in packages.builtin().items() if entry.role == "gpu" and name.startswith(typed)]
+
+
+packages = click.argument("packages", metavar="[PACKAGE]...", nargs=-1, shell_complete=package_names)
 rule_files = click.option(
     "--rules",
     "rule_files",

@@ -24,6 +24,8 @@ ACTIVITIES = {
     "convolution": "Running a convolution",
     "transfer": "Moving a model",
     "link": "Sampling the PCIe link",
+    "package-import": "Importing the package",
+    "package-trial": "Trying the package on the GPU",
     "model": "Building the model",
     "first-transfer": "Moving the model",
     "warm-transfer": "Moving the model again",

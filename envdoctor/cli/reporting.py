@@ -1,5 +1,6 @@
 """What the commands that report have in common: their options, and the way from those to a report."""
 
+import os
 from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
@@ -13,7 +14,7 @@ from envdoctor.base.limits import DEFAULT_TIMEOUT_S
 from envdoctor.cli import options
 from envdoctor.cli.output import Destination
 from envdoctor.cli.progress import progress, remote_progress
-from envdoctor.sources.probing import interpreter
+from envdoctor.sources.probing import interpreter, kit
 
 if TYPE_CHECKING:
     from envdoctor.knowledge.rulebook import Rulebook
@@ -141,14 +142,30 @@ class Presenter:
         return result.exit_status(self._strict)
 
 
+def _site_rules(presenter: Presenter) -> "Rulebook | None":
+    """Loads the rules before the probes start, if a site has its own: they may name packages, or have a mistake."""
+    return api.load_rules(presenter.rule_files) if presenter.rule_files else None
+
+
+def _leave_a_deleted_folder() -> None:
+    """Goes to the root if the working folder is gone, since no probe could start in it."""
+    try:
+        os.getcwd()
+    except OSError:
+        os.chdir(os.sep)
+
+
 def probe(
     asked: dict[str, Any], python: str | None, timeout: float, presenter: Presenter, redact: bool
 ) -> tuple["Report", "Rulebook"]:
     """Examines this machine. `asked` holds the command's own options."""
-    examination = api.Examination(interpreter.choose(python), asked | {"timeout": timeout, "ignore": presenter.ignored})
+    book = _site_rules(presenter)
+    _leave_a_deleted_folder()
+    options = asked | {"timeout": timeout, "ignore": presenter.ignored}
+    examination = api.Examination(interpreter.choose(python), options, book)
     with progress(timeout) as show, examination:
         # Whatever can be loaded while the probes run costs no time.
-        book = api.load_rules(presenter.rule_files)
+        book = book or api.load_rules(())
         if presenter.form == "text":
             import_module("envdoctor.render.formats.terminal")
             import_module("envdoctor.render.views.report")
@@ -160,9 +177,8 @@ def _examine_remote(
 ) -> int:
     from envdoctor.sources.remote.dispatch import Dispatch
 
-    dispatch = Dispatch(via, python, asked | {"timeout": timeout, "ignore": presenter.ignored})
-    # A bad rule file must not cost a place in a queue. Otherwise the rules load while the probes run.
-    book = api.load_rules(presenter.rule_files) if presenter.rule_files else None
+    book = _site_rules(presenter)
+    dispatch = Dispatch(via, python, asked | {"timeout": timeout, "ignore": presenter.ignored}, kit.installed(book))
     with remote_progress(timeout) as show, dispatch:
         from envdoctor import pipeline
         from envdoctor.render.views.fleet import WHERE

@@ -8,7 +8,9 @@ from envdoctor.diagnosis.benchmark import benchmarks
 from envdoctor.diagnosis.next_step import next_step
 from envdoctor.diagnosis.observation import Seen, observe, place
 from envdoctor.diagnosis.reported import with_reported
+from envdoctor.diagnosis.symbols import readable
 from envdoctor.diagnosis.verdict import headline, verdict_of
+from envdoctor.fixes.packages import bystanders
 from envdoctor.fixes.torch import vendors
 from envdoctor.knowledge.conditions import allowed
 from envdoctor.knowledge.rulebook import Rulebook, builtin
@@ -21,7 +23,7 @@ from envdoctor.model.report import Report
 
 def _evidence(rule: Rule, cases: list[Seen], patient: Patient) -> list[str]:
     """Returns a line for each case, and then the lines of a paste that the rule's facts came from."""
-    lines = [templates.fill(seen.case.evidence, seen.values, patient.facts) for seen in cases]
+    lines = [readable(templates.fill(seen.case.evidence, seen.values, patient.facts)) for seen in cases]
     if patient.site:  # the report gives this long prefix once
         prefix = patient.site + ("\\" if patient.windows else "/")
         lines = [line.replace(prefix, "") for line in lines]
@@ -44,7 +46,15 @@ def _fixes(rule: Rule, cases: list[Seen], patient: Patient) -> list[Fix]:
         if fixes and seen.location and seen.change:
             fixes[0] = replace(fixes[0], edit=Edit(seen.location.path, "python", list(seen.change)))
             break
-    return fixes
+    return [bystanders.with_warning(fix, patient) for fix in fixes]
+
+
+def _package(rule: Rule, cases: list[Seen], patient: Patient) -> str | None:
+    """Returns the package at fault: the one that the cases name, or else the one whose error was matched."""
+    named = next((seen.values["package"] for seen in cases if seen.values.get("package")), None)
+    from_an_error = rule.package_headline and any(seen.values.get("error") for seen in cases)
+    failing = patient.facts.paste.failing_package if patient.facts.paste and from_an_error else None
+    return named or (None if failing in ("torch", "nvidia") else failing)
 
 
 def _finding(rule: Rule, cases: list[Seen], patient: Patient) -> Finding | None:
@@ -62,25 +72,26 @@ def _finding(rule: Rule, cases: list[Seen], patient: Patient) -> Finding | None:
         evidence=_evidence(rule, lead_first, patient),
         fixes=_fixes(rule, lead_first, patient),
         location=cases[0].location,
+        package=_package(rule, cases, patient),
     )
 
 
 def apply(rule: Rule, patient: Patient) -> list[Finding]:
-    """Returns one finding for each line of code at fault. What was seen without a line belongs to the first."""
+    """Returns one finding for each line of code or package at fault. What names neither belongs to the first."""
     if rule.needs == "cuda" and patient.other_backend:
         return []
-    by_place: dict[Location | None, list[Seen]] = {}
+    by_place: dict[tuple[Location | None, str | None], list[Seen]] = {}
     for seen in observe(rule, patient):
-        by_place.setdefault(seen.location, []).append(seen)
-    if len(by_place) > 1 and None in by_place:
-        nowhere = by_place.pop(None)
+        by_place.setdefault((seen.location, seen.values.get("package")), []).append(seen)
+    if len(by_place) > 1 and (None, None) in by_place:
+        nowhere = by_place.pop((None, None))
         next(iter(by_place.values())).extend(nowhere)
     return [finding for cases in by_place.values() if (finding := _finding(rule, cases, patient))]
 
 
 def diagnose(facts: Facts, book: Rulebook, redacted: bool = False) -> Report:
     """Applies every rule. `redacted` only records that the facts are."""
-    patient = Patient(facts)
+    patient = Patient(facts, book.packages)
     findings = [finding for rule in book.rules.values() for finding in apply(rule, patient)]
     findings = precedence.root_causes(with_reported(findings, facts, book), book)
     findings = [finding for finding in findings if finding.id not in facts.options.ignore]

@@ -11,6 +11,11 @@ def _rank(finding: Finding) -> int:
     return SEVERITIES.index(finding.severity)
 
 
+def _are_related(cause: Finding, effect: Finding) -> bool:
+    """Whether one can explain the other. One package's fault does not explain another's."""
+    return None in (cause.package, effect.package) or cause.package == effect.package
+
+
 def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:
     """Turns consequences into evidence of their cause, and puts the gravest finding first.
 
@@ -26,7 +31,7 @@ def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:
         evidence = list(cause.evidence)
         for name in book.rules[cause.id].supersedes:
             for other, effect in list(kept.items()):
-                if effect.id == name and _rank(cause) <= _rank(effect):
+                if effect.id == name and _rank(cause) <= _rank(effect) and _are_related(cause, effect):
                     del kept[other]
                     evidence += effect.evidence[:1] if effect.severity != "info" else []
         kept[position] = replace(cause, evidence=list(dict.fromkeys(evidence)))

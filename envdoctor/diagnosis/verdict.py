@@ -1,5 +1,6 @@
 """What the findings come to."""
 
+from envdoctor.base.text import listing
 from envdoctor.diagnosis import run_verdict
 from envdoctor.diagnosis.next_step import next_step
 from envdoctor.knowledge.rulebook import Rulebook
@@ -26,7 +27,9 @@ def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
     return "ok" if complete else "unknown"
 
 
-def _alarm_headline(verdict: Verdict, rule: Rule, patient: Patient) -> str:
+def _alarm_headline(verdict: Verdict, finding: Finding, rule: Rule, patient: Patient) -> str:
+    if finding.package and rule.package_headline:
+        return rule.package_headline.replace("{package}", finding.package)
     trouble = "is broken" if verdict == "error" else "needs a look"
     if patient.works and patient.facts.options.device != "cpu":
         return f"PyTorch runs on the GPU, but something {trouble}"
@@ -43,6 +46,11 @@ def _healthy_headline(patient: Patient) -> str:
         return f"Nothing abnormal slows model.to({devices[0]!r})"
     if devices:
         return "Nothing abnormal slows these GPUs"
+    attempts = patient.facts.attempts
+    if on_gpu := [name for name, attempt in attempts.items() if attempt.on_gpu]:
+        return f"{listing(on_gpu)} {'runs' if len(on_gpu) == 1 else 'run'} on the GPU"
+    if attempts:
+        return f"Nothing wrong was found with {listing(list(attempts))}"
     if patient.works:
         return "PyTorch runs on the GPU"
     if patient.facts.options.ignore:
@@ -60,7 +68,7 @@ def headline(verdict: Verdict, findings: list[Finding], patient: Patient, book: 
         said = {"ok": "No GPU mistake was found in this code", "unknown": "No file could be read"}
         return said.get(verdict, "This code has mistakes in how it uses the GPU")
     if verdict in ("error", "warning"):
-        return _alarm_headline(verdict, book.rules[findings[0].id], patient)
+        return _alarm_headline(verdict, findings[0], book.rules[findings[0].id], patient)
     if verdict == "unknown" and patient.facts.paste and patient.facts.paste.error:
         return "Something failed, and this does not show why"
     if not patient.pasted:

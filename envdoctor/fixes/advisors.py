@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from envdoctor.fixes import containers, library_path, system
+from envdoctor.fixes.packages import advisors as packages
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import rocm, vendors
 from envdoctor.fixes.values import Values
@@ -30,7 +31,7 @@ class Advisor(NamedTuple):
 
 ADVISORS: dict[Advice, Advisor] = {
     "another-build": Advisor(
-        torch.another_build,
+        packages.another_build,
         "Install the nearest build that suits the GPUs, driver, Python and platform, or a newer driver",
         vendors.another_build,
     ),
@@ -47,6 +48,17 @@ ADVISORS: dict[Advice, Advisor] = {
         vendors.matching_companions,
     ),
     "vendor-library": Advisor(vendors.library, "For a vendor's build, get the library from the same vendor"),
+    "fitting-package": Advisor(
+        packages.fitting_package, "Install the release or published build that fits this PyTorch, or else compile it"
+    ),
+    "package-libraries": Advisor(
+        packages.package_libraries, "Install the release for PyTorch's CUDA, or the libraries that this one lacks"
+    ),
+    "one-of-them": Advisor(packages.one_of_them, "Remove all that own the files, and install one again"),
+    "gpu-edition": Advisor(packages.gpu_edition, "Install the edition or plug-in that has its GPU code"),
+    "driver-for-package": Advisor(packages.driver_for_package, "Install a driver that runs the package's CUDA"),
+    "torch-for-package": Advisor(packages.torch_for_package, "Install the nearest PyTorch that the package accepts"),
+    "unused-package": Advisor(packages.unused_package, "Remove it, if you do not use it"),
     "install-driver": Advisor(system.install_driver, "Install a driver that supports both the GPU and the build"),
     "container-toolkit": Advisor(
         system.container_toolkit, "Install the NVIDIA Container Toolkit on the host, and tell Docker of it"

@@ -82,13 +82,13 @@ class Commands:
         if text and text not in self.notes:
             self.notes.append(text)
 
-    def new_environment(self, reason: str) -> None:
+    def new_environment(self, reason: str, what: str = "the build") -> None:
         """Directs the commands that follow at a new venv."""
         self.run(self.tools.python, "-m", "venv", NEW_ENVIRONMENT)
         python = NEW_ENVIRONMENT + ("\\Scripts\\python.exe" if self.patient.windows else "/bin/python")
         self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None)
         self.in_new_environment = True
-        self.note(f"{reason}, so the build goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
+        self.note(f"{reason}, so {what} goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
 
     def spare_the_vendors_build(self) -> None:
         """Directs the commands that follow at a new venv, if this torch is a vendor's or self-built."""

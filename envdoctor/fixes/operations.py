@@ -4,11 +4,10 @@ import re
 from itertools import pairwise
 
 from envdoctor.machine import Patient
-from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Operation
 
 INDEX_OPTIONS = ("--index-url", "--extra-index-url")
-WITH_A_VALUE = (*INDEX_OPTIONS, "--no-binary", "-c")
+WITH_A_VALUE = (*INDEX_OPTIONS, "--no-binary", "--only-binary", "--find-links", "-c")
 
 
 def name_in(requirement: str) -> str:
@@ -36,6 +35,15 @@ def index(operation: Operation) -> list[str]:
     return []
 
 
+def sources(operation: Operation) -> list[str]:
+    """Returns the options that say where packages come from, with their values."""
+    found = []
+    for option, value in pairwise(operation.arguments):
+        if option in (*INDEX_OPTIONS, "--find-links", "--only-binary"):
+            found += [option, value]
+    return found
+
+
 def flags(operation: Operation) -> list[str]:
     return [word for word in operation.arguments if word.startswith("-") and word not in WITH_A_VALUE]
 
@@ -48,6 +56,6 @@ def is_a_choice(operation: Operation, patient: Patient) -> bool:
     for requirement in requirements(operation):
         name = name_in(requirement)
         restores = name in installed and requirement in (name, f"{name}=={installed[name]}")
-        if not restores and (name in ("torch", "pytorch", "numpy", *COMPANIONS) or "!=" in requirement):
+        if not restores and (name in ("torch", "pytorch") or name in patient.known or "!=" in requirement):
             return True
     return False

@@ -10,7 +10,9 @@ import msgspec
 
 from envdoctor.base import resources
 from envdoctor.base.errors import InputError
-from envdoctor.knowledge import toml, validation
+from envdoctor.base.versions import normalised
+from envdoctor.knowledge import packages, toml, validation
+from envdoctor.knowledge.packages import Entry
 from envdoctor.knowledge.rules import BuiltinFile, Family, Rule, SiteFile
 
 PACKAGE_FACT = re.compile(r'["{]packages\.([\w-]+)\.')
@@ -24,6 +26,7 @@ class Rulebook(msgspec.Struct, frozen=True):
     sources: dict[str, str]
     rules: dict[str, Rule]
     families: dict[str, Family]
+    packages: dict[str, Entry]
 
     def is_from_site(self, rule_id: str) -> bool:
         return self.families[rule_id] == SITE
@@ -33,11 +36,14 @@ class Rulebook(msgspec.Struct, frozen=True):
         rules = [rule for rule in self.rules.values() if self.is_from_site(rule.id)]
         return [pattern for rule in rules for case in rule.case for pattern in case.patterns]
 
-    @property
-    def site_packages(self) -> list[str]:
-        """The packages that a site's rules ask about, which the probes must therefore report."""
+    def _asked_about_by_site(self) -> list[str]:
         rules = [rule for rule in self.rules.values() if self.is_from_site(rule.id)]
-        return sorted(set(PACKAGE_FACT.findall(msgspec.json.encode(rules).decode())))
+        return [normalised(name) for name in PACKAGE_FACT.findall(msgspec.json.encode(rules).decode())]
+
+    @property
+    def packages_to_report(self) -> dict[str, Entry]:
+        """The known packages, and those that a site's rules ask about."""
+        return {name: Entry(name, role="support") for name in self._asked_about_by_site()} | self.packages
 
 
 class _Sources(toml.Table, frozen=True):
@@ -49,7 +55,7 @@ class _Sources(toml.Table, frozen=True):
 def builtin() -> Rulebook:
     files = [toml.read(path, BuiltinFile) for path in (resources.folder("knowledge") / "rules").glob("*.toml")]
     cited = toml.read_builtin("sources.toml", _Sources)
-    book = Rulebook(cited.date, cited.sources, {}, {})
+    book = Rulebook(cited.date, cited.sources, {}, {}, packages.builtin())
     for file in sorted(files, key=lambda file: file.family.order):
         for rule in file.rule:
             book.rules[rule.id], book.families[rule.id] = rule, file.family
@@ -57,14 +63,24 @@ def builtin() -> Rulebook:
 
 
 def load(site_files: Iterable[str | os.PathLike[str]] = ()) -> Rulebook:
-    """Returns the built-in rules, followed by a site's own. Raises InputError for the first mistake in those."""
-    book = msgspec.structs.replace(builtin(), rules=dict(builtin().rules), families=dict(builtin().families))
+    """Returns the built-in knowledge, followed by a site's own. Raises InputError for the first mistake in that."""
+    own = builtin()
+    book = Rulebook(own.date, own.sources, dict(own.rules), dict(own.families), dict(own.packages))
     added: dict[str, Rule] = {}
     for path in map(Path, site_files):
-        for position, rule in enumerate(toml.read(path, SiteFile).rule):
+        file = toml.read(path, SiteFile)
+        if not file.rule and not file.package:
+            raise InputError(f"{path}: it has no [[rule]] and no [package.NAME]")
+        for name, entry in file.package.items():
+            for key, mistake in validation.in_package(entry):
+                raise InputError(f"{path}: package.{name}.{key}: {mistake}")
+        book.packages.update(packages.by_every_name(file.package, from_site=True))
+        for position, rule in enumerate(file.rule):
             place = f"{path}: rule[{position}]"
-            if rule.id in book.rules:
+            # A site's rule takes the place of a built-in one, since a later release may well choose the same id.
+            if rule.id in book.rules and book.is_from_site(rule.id):
                 raise InputError(f"{place}.id: there is already a rule {rule.id}")
+            book.rules.pop(rule.id, None)
             book.rules[rule.id], book.families[rule.id] = rule, SITE
             added[place] = rule
     # Only now, since a rule may supersede one of a later file.

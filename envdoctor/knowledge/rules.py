@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from envdoctor.knowledge.conditions import Condition
+from envdoctor.knowledge.packages import Entry, Name
 from envdoctor.knowledge.toml import Table, Text
 from envdoctor.model.findings import Severity
 
@@ -32,6 +33,13 @@ Advice = Literal[
     "rocm-kernels",
     "xpu-build",
     "rename",
+    "fitting-package",
+    "package-libraries",
+    "one-of-them",
+    "gpu-edition",
+    "driver-for-package",
+    "torch-for-package",
+    "unused-package",
 ]
 
 
@@ -102,6 +110,7 @@ class Rule(Table, frozen=True):
     case: Annotated[list[Case], msgspec.Meta(min_length=1)]
     fix: list[Remedy] = []
     headline: str | None = None
+    package_headline: str | None = None
     about: str = ""
     error_when: list[Condition] = []
     supersedes: list[str] = []
@@ -130,5 +139,6 @@ class BuiltinFile(Table, frozen=True):
 
 
 class SiteFile(Table, frozen=True):
-    rule: Annotated[list[Rule], msgspec.Meta(min_length=1)]
+    rule: list[Rule] = []
+    package: dict[Name, Entry] = {}
     format: Literal[1] = 1

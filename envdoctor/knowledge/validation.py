@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from envdoctor.base.versions import satisfies
 from envdoctor.knowledge import patterns
 from envdoctor.knowledge.conditions import Condition, why_not_a_fact
+from envdoctor.knowledge.packages import Entry
 from envdoctor.knowledge.rules import PLACEHOLDER, Case, Remedy, Rule, Signature
 from envdoctor.model.facts import Facts
 
@@ -86,3 +87,23 @@ def mistakes(rule: Rule, ids: Container[str], builtin: bool) -> Mistakes:
         yield from _in_case(f"case[{position}]", case, builtin)
     for position, remedy in enumerate(rule.fix):
         yield from _in_remedy(f"fix[{position}]", remedy, rule, builtin)
+
+
+def in_package(entry: Entry) -> Mistakes:
+    """Yields the mistakes in a package's entry."""
+    patterns_by_key = {
+        "libraries": [entry.libraries] if entry.libraries else [],
+        "cuda_in": [entry.cuda_in.file, entry.cuda_in.pattern] if entry.cuda_in else [],
+        "system": [entry.system.libraries] if entry.system else [],
+        "published": [build.variants for build in entry.published],
+    }
+    for key, found in patterns_by_key.items():
+        for pattern in found:
+            yield from _in_pattern(key, pattern)
+    ranges = [("optional", entry.optional), ("any_minor", entry.any_minor)]
+    ranges += [("opens", opened.versions) for opened in entry.opens]
+    ranges += [("torch", text) for pair in entry.torch for text in (pair.versions, pair.torch)]
+    ranges += [("published", text) for build in entry.published for text in (build.torch, build.python)]
+    for key, text in ranges:
+        if text and satisfies("0", text) is None:
+            yield key, f'{text!r} is not a range such as ">=1.2,<2"'

@@ -5,14 +5,17 @@ import posixpath
 from functools import cached_property
 
 from envdoctor.base.versions import local, numbers, public
-from envdoctor.knowledge import tables
+from envdoctor.knowledge import packages, tables
+from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import vendors
 from envdoctor.machine.amd import AmdSide
 from envdoctor.machine.architectures import Fit, Targets, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
-from envdoctor.model.facts import Gpu, Library, LinkProblem, Package, Stage, Trial
+from envdoctor.model.facts import Facts, Gpu, Library, LinkProblem, Package, Stage, Trial
 
-COMPANIONS = ("torchvision", "torchaudio")
+COMPANIONS = packages.companions()
+# What the name of a probe starts with, if it tries a package that was asked about.
+SUBJECT = "subject:"
 KERNEL_STAGES = ("kernel", "matmul", "convolution")
 # A GPU works without these. If one fails, there is only a figure less.
 OPTIONAL_STAGES = ("monitor", "link", "pinned-copies", "alternatives")
@@ -20,6 +23,15 @@ OPTIONAL_STAGES = ("monitor", "link", "pinned-copies", "alternatives")
 
 class Patient(Hardware):
     """What the facts show of one environment and the hardware under it."""
+
+    def __init__(self, facts: Facts, known: dict[str, Entry] | None = None) -> None:
+        """`known` are the entries about packages, where a site has added its own."""
+        super().__init__(facts)
+        self.known = known or packages.builtin()
+
+    def entry(self, name: str) -> Entry:
+        """Returns what is known about a package, which may be nothing."""
+        return self.known.get(name) or Entry(name)
 
     @property
     def windows(self) -> bool:
@@ -234,6 +246,11 @@ class Patient(Hardware):
     @cached_property
     def messages(self) -> list[str]:
         """Every line of error text that the probes saw."""
-        texts = [stage.error for stage in self.facts.stages if stage.outcome == "failed"]
-        texts += [*self.facts.live.warnings, *(probe.output for probe in self.facts.probes.values())]
+        # What another package raises is not torch's error. It is read with its traceback, as a paste would be.
+        stages = [stage for stage in self.facts.stages if not stage.probe.startswith(SUBJECT)]
+        texts = [stage.error for stage in stages if stage.outcome == "failed"]
+        texts += [
+            *self.facts.live.warnings,
+            *(probe.output for name, probe in self.facts.probes.items() if not name.startswith(SUBJECT)),
+        ]
         return [line.strip() for text in texts for line in (text or "").splitlines() if line.strip()]

@@ -54,7 +54,7 @@ class Fix(Struct, frozen=True, omit_defaults=True):
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
-    """One fault. `fixes` are alternatives, best first."""
+    """One fault. `fixes` are alternatives, best first. `package` is at fault, where that is not torch."""
 
     id: str
     severity: Severity
@@ -62,6 +62,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     evidence: list[str]
     fixes: list[Fix]
     location: Location | None = None
+    package: str | None = None
 
 
 class NextStep(Struct, frozen=True, omit_defaults=True):

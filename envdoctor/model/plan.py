@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from envdoctor.model.facts import Installer
-from envdoctor.model.findings import Fix, Operation
+from envdoctor.model.findings import Finding, Fix, Operation
 from envdoctor.model.report import Report
 
 
@@ -19,6 +19,12 @@ class Step(Struct, frozen=True, omit_defaults=True):
     automatic: bool
     held: str | None = None
     needs_driver: bool = False
+    package: str | None = None
+
+    def is_for(self, finding: Finding) -> bool:
+        """Whether it mends a finding. Several packages can have a finding of the same id."""
+        own = self.fix.install or finding.package in (None, self.package)
+        return finding.id in self.findings and bool(own)
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):

@@ -79,12 +79,14 @@ def result(before: PlannedReport, after: Report) -> Result:
     # Until its driver is installed, the new build may well fail in a new way.
     awaits_driver = any(step.needs_driver for step in before.plan.steps)
     alarms = [finding for finding in after.findings if finding.severity != "info"]
+    automatic = [step for step in before.plan.steps if step.automatic]
     left = []
     for finding in alarms:
         new_error = finding.severity == "error" and finding.id not in known and not awaits_driver
         # An error about the default GPU can become a warning about a second one, which no build serves as well.
         eased = (known.get(finding.id), finding.severity) == ("error", "warning")
-        if new_error or (finding.id in before.plan.targets and not eased):
+        targeted = finding.id in before.plan.targets and any(step.is_for(finding) for step in automatic)
+        if new_error or (targeted and not eased):
             left.append(finding.id)
     # A check that was cut short has shown nothing to be gone.
     cut_short = after.verdict == "unknown" or any(finding.id == "probe-failed" for finding in alarms)

@@ -6,23 +6,23 @@ from msgspec.structs import asdict, replace
 
 from envdoctor.base.errors import InputError
 from envdoctor.base.text import listing
-from envdoctor.base.versions import local, numbers, public
+from envdoctor.base.versions import local, numbers
 from envdoctor.diagnosis.precedence import is_settled_by_a_build
 from envdoctor.fixes import installers, operations, projects
 from envdoctor.fixes.commands import Commands
-from envdoctor.fixes.torch import advisors, builds, ranges, replacement
+from envdoctor.fixes.packages import bystanders
+from envdoctor.fixes.packages.advisors import following
+from envdoctor.fixes.torch import advisors, builds, ranges
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.knowledge.tables import Build
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, stack
 from envdoctor.machine.hardware import label
 from envdoctor.model.findings import Fix
 from envdoctor.model.plan import Plan, PlannedReport, Step
 from envdoctor.model.report import Report
 
-# Any other name may be a private package's, and on a public index it would be a stranger's.
-OURS_TO_CHANGE = re.compile(r"(py|lib)?torch(vision|audio|-[cg]pu)?|numpy|nvidia-[a-z0-9-]+|mkl|libstdcxx-ng")
-REBUILD = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation")
+TORCH_AND_ITS_LIBRARIES = re.compile(r"(py|lib)?torch(-[cg]pu)?|nvidia-[a-z0-9-]+")
 
 
 def _why_not(patient: Patient, asked: str) -> str:
@@ -67,16 +67,6 @@ def _asked_for(patient: Patient, asked: str) -> list[Step]:
     return [Step([], advisors.install(patient, choice), False)]
 
 
-def _build_of(fix: Fix, patient: Patient) -> Build | None:
-    if fix.install is None:
-        return None
-    from_conda = any(operation.kind == "conda" for operation in fix.operations)
-    for build in tables.conda_builds() if from_conda else tables.builds_of(fix.install.torch) + tables.amd_builds():
-        if (build.torch, build.variant, build.platform) == (fix.install.torch, fix.install.variant, patient.platform):
-            return build
-    return None
-
-
 def _merged(steps: list[Step], book: Rulebook) -> list[Step]:
     """Joins equal steps. Only one build is installed, and it brings its own companions, libraries and NumPy."""
     lead = next((step for step in steps if step.fix.install), None)
@@ -103,6 +93,22 @@ def _held_by_the_project(fix: Fix, patient: Patient) -> str | None:
     return None
 
 
+def _is_ours_to_change(name: str, patient: Patient) -> bool:
+    """Whether a name is known. Any other may be a private package's, and on a public index a stranger's."""
+    if TORCH_AND_ITS_LIBRARIES.fullmatch(name):
+        return True
+    for entry in patient.known.values():
+        parts = [part.replace("{cuda}", r"\d+") for part in entry.comes_with]
+        if not entry.from_site and (name in entry.names or any(re.fullmatch(part, name) for part in parts)):
+            return True
+    return False
+
+
+def _breaks_a_requirement(fix: Fix, build: Build, patient: Patient) -> bool:
+    replaced = {name for operation in fix.operations for name in operations.names(operation)}
+    return any(need.package not in replaced for need in ranges.broken_by(build, ranges.met_now(patient)))
+
+
 def _held(step: Step, build: Build | None, patient: Patient, book: Rulebook) -> str | None:
     """Returns why these package commands must be left to the user, if they must."""
     names = [name for operation in step.fix.operations for name in operations.names(operation)]
@@ -110,38 +116,44 @@ def _held(step: Step, build: Build | None, patient: Patient, book: Rulebook) -> 
         return "it comes from a site's rule file"
     if patient.facts.python.externally_managed:
         return "this Python belongs to the system"
-    if others := [name for name in names if not OURS_TO_CHANGE.fullmatch(name)]:
+    if others := [name for name in names if not _is_ours_to_change(name, patient)]:
         return f"only you know where {others[0]} came from"
+    if any("--no-binary" in operation.arguments for operation in step.fix.operations):
+        return "compiling takes long, and needs a CUDA toolkit"
+    if not step.fix.install and (deprived := bystanders.deprived_by(step.fix, patient)):
+        return f"it would break {listing(deprived)}"
     if all(operation.verb == "uninstall" for operation in step.fix.operations):
         return "it only removes"
-    if build and not patient.facts.options.torch and ranges.broken_by(build, ranges.met_now(patient)):
+    if build and not patient.facts.options.torch and _breaks_a_requirement(step.fix, build, patient):
         return f"it would break that requirement. To go ahead anyway, add --torch {build.torch}"
     return _held_by_the_project(step.fix, patient)
 
 
 def _judged(step: Step, patient: Patient, book: Rulebook) -> Step:
-    if not step.fix.operations:
+    if not step.fix.operations or step.held:
         return step
-    build = _build_of(step.fix, patient)
+    build = builds.installed_by(step.fix, patient)
     held = _held(step, build, patient, book)
     needs_driver = bool(build and build.backend == "cuda" and patient.driver_runs(build.cuda) is False)
     return replace(step, automatic=not held, held=held, needs_driver=needs_driver)
 
 
-def _rebuilds(steps: list[Step], patient: Patient) -> list[Step]:
-    """Returns the step that replaces what is compiled against the present build, if another is installed."""
-    lead = next((step for step in steps if step.fix.install and step.fix.operations), None)
-    names = [name for name in replacement.extensions(patient) if re.fullmatch(r"\w[\w.-]*", name)]
-    present = public(patient.facts.torch.version or ""), patient.variant
-    unchanged = lead and lead.fix.install and (lead.fix.install.torch, lead.fix.install.variant) == present
-    if not lead or not names or (unchanged and "extension-abi" not in lead.findings):
-        return []
-    commands = Commands(patient)
-    commands.pip("install", *REBUILD, "--no-binary", ",".join(names), *names)
-    commands.note("A wheel made for the new PyTorch will do instead. Compiling needs a CUDA toolkit.")
-    moved = [name for name in lead.findings if name == "extension-abi"]
-    lead.findings[:] = [name for name in lead.findings if name not in moved]
-    return [Step(moved, commands.fix(f"Compile {listing(names)} against the new PyTorch"), False)]
+def _followers(lead: Step, build: Build, report: Report, patient: Patient) -> list[Step]:
+    """Returns a step for each package that must be replaced along with torch, which the `lead` step installs."""
+    handled = {lead.package, *(name for operation in lead.fix.operations for name in operations.names(operation))}
+    # Those that do not fit the present torch had their findings merged into the lead, which does not mend them.
+    unfit = {finding.package: finding.id for finding in report.findings if finding.id == "extension-abi"}
+    if lead.package not in unfit:
+        lead.findings[:] = [name for name in lead.findings if name != "extension-abi"]
+    stranded, followers = bystanders.stranded_by(build, patient), []
+    for package in stack.gpu_packages(patient):
+        if package.name in handled or not (package in stranded or package.name in unfit):
+            continue
+        if fix := following(package, build, patient):
+            findings = [unfit[package.name]] if package.name in unfit else []
+            held = "it must come after the new PyTorch. Run --apply again then" if fix.operations else None
+            followers.append(Step(findings, fix, automatic=False, held=held, package=package.name))
+    return followers
 
 
 def _turn(step: Step) -> int:
@@ -165,17 +177,20 @@ def _with_one_reboot(steps: list[Step]) -> list[Step]:
 
 def plan(report: Report, book: Rulebook) -> PlannedReport:
     """Takes the best fix of each error and warning. It is a pure function, like the diagnosis."""
-    patient = Patient(report.facts)
+    patient = Patient(report.facts, book.packages)
     steps = []
     for finding in report.findings:
         if finding.severity != "info" and finding.fixes:
-            steps.append(Step([finding.id], finding.fixes[0], automatic=False))
+            steps.append(Step([finding.id], finding.fixes[0], automatic=False, package=finding.package))
     if asked := report.facts.options.torch:
         wanted = _asked_for(patient, asked)
         if not any(step.fix.install for step in steps):
             replaced = [step.findings for step in wanted]
             steps = wanted + [step for step in steps if step.findings not in replaced]
     steps = _merged(steps, book)
-    steps = sorted(steps + _rebuilds(steps, patient), key=_turn)
+    lead = next((step for step in steps if step.fix.install and step.fix.operations), None)
+    if lead and (build := builds.installed_by(lead.fix, patient)):
+        steps += _followers(lead, build, report, patient)
+    steps.sort(key=_turn)
     steps = _with_one_reboot([_judged(step, patient, book) for step in steps])
     return PlannedReport(**asdict(report), plan=Plan(installers.detect(patient), steps))

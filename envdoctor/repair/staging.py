@@ -39,7 +39,7 @@ def _fetch(operation: Operation, tools: Tools, folder: Path, patient: Patient) -
         return [download, proof], tools.pip("install", "--offline", *words)
     wanted, flags = operations.requirements(operation), operations.flags(operation)
     alone = [flag for flag in flags if flag == "--no-deps"]
-    download = tools.pip("wheel", "--wheel-dir", str(folder), *alone, *wanted, *operations.index(operation))
+    download = tools.pip("wheel", "--wheel-dir", str(folder), *alone, *wanted, *operations.sources(operation))
     by_name = [text.partition(" @ ")[0] for text in wanted]
     return [download], tools.pip("install", "--no-index", "--find-links", str(folder), *flags, *by_name)
 

@@ -1,6 +1,6 @@
 """Joins what several texts say about one machine: at most one ticket, and any pasted text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -67,6 +67,11 @@ def _with_errors(facts: Facts, texts: list[Text], book: Rulebook) -> Facts:
 def with_error(facts: Facts, name: str, error: str, book: Rulebook) -> Facts:
     """Adds the text of an error to facts that were probed."""
     return _with_errors(facts, [Text(error, name)], book)
+
+
+def with_tracebacks(facts: Facts, tracebacks: Mapping[str, str], book: Rulebook) -> Facts:
+    """Adds what the packages that were tried have raised."""
+    return _with_errors(facts, [Text(text, f"the traceback of {name}") for name, text in tracebacks.items()], book)
 
 
 def describe(contents: Sequence[tuple[str, str]], book: Rulebook) -> MachineFacts:

@@ -13,7 +13,7 @@ from envdoctor.knowledge import rulebook, validation
 from envdoctor.knowledge.rules import Advice
 from envdoctor.model.facts import Installer
 from tests.lab import ROOT
-from tests.machines import driver, env, gpu, machine, package, torch
+from tests.machines import cards, driver, env, gpu, machine, package, torch
 
 # The example in the manual.
 SITE_RULE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/rules.md").read_text(encoding="utf-8"), re.DOTALL)[1]
@@ -74,7 +74,8 @@ def test_conditions(tmp_path, condition, holds):
         ('severity = "warning"', 'severety = "warning"', "rule[0]: Object contains unknown field 'severety'"),
         ('severity = "warning"', "", "rule[0]: Object missing required field 'severity'"),
         ('severity = "warning"', "severity = warning", "not valid TOML: Invalid value (at line"),
-        ("old-node-image", "gpu-busy", "rule[0].id: there is already a rule gpu-busy"),
+        ("format = 1", "[package.mine]\nlibraries = '('", "package.mine.libraries: not a regular expression"),
+        ("format = 1", "[package.mine]\noptional = 'yes'", "package.mine.optional: 'yes' is not a range"),
         ('severity = "warning"', 'severity = "info"\nsupersedes = ["x"]', "rule[0].supersedes: there is no rule x"),
         ('"driver.version"', '"driver.versoin"', "rule[0].case[0].when[0].fact: there is no fact driver.versoin"),
         ('"driver.version"', '"driver"', "driver is a group of facts"),
@@ -122,3 +123,11 @@ def test_the_names_of_the_rule_files_mean_nothing(tmp_path, monkeypatch):
 def test_the_lists_that_are_kept_in_two_places_agree():
     assert set(ADVISORS) == set(get_args(Advice))
     assert get_args(Installer) == limits.INSTALLERS
+
+
+def test_a_sites_rule_replaces_a_built_in_one_of_its_id_but_not_another_sites(tmp_path):
+    book = load(tmp_path, SITE_RULE.replace("old-node-image", "gpu-busy"))
+    facts = machine(cards(gpu(compute_mode="prohibited")))
+    assert book.rules["gpu-busy"].title.startswith("This node") and diagnose(facts, book).findings == []
+    with pytest.raises(InputError, match="there is already a rule gpu-busy"):
+        rulebook.load([tmp_path / "site.toml"] * 2)

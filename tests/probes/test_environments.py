@@ -54,10 +54,11 @@ def test_only_ranges_that_bind_are_read(tmp_path):
         "torchx<1",
     ]
     write(tmp_path, {"app-1.dist-info/METADATA": "".join(f"Requires-Dist: {line}\n" for line in lines)})
-    found = Distribution(str(tmp_path), "app-1.dist-info").torch_ranges()
-    assert [(each["range"], each["marker"]) for each in found] == [
+    found = Distribution(str(tmp_path), "app-1.dist-info").ranges({"torch"})
+    assert [(need["range"], need["marker"]) for _, need in found] == [
         (">=2.1,<2.9", None),
         ("==2.2.2", "sys_platform == 'darwin'"),
+        ("", None),
     ]
 
 

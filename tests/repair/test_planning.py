@@ -31,6 +31,7 @@ from tests.machines import (
     report,
     torch,
 )
+from tests.stacks import stale
 
 PASCAL = cards(gpu(capability="6.1"))
 CPU = torch("2.13.0+cpu", None)
@@ -79,7 +80,7 @@ def test_one_build_serves_every_finding_about_packages_and_extensions_follow_it(
     first, second = plan(PASCAL, {"packages": packages}).steps
     assert first.findings == ["install-corrupt", "gpu-too-old"]
     assert "torch==2.14.1+cu126 torchvision==0.29.1+cu126" in first.fix.commands[-1]
-    assert (second.automatic, second.fix.commands[0].endswith("--no-binary flash-attn flash-attn")) == (False, True)
+    assert (second.automatic, second.fix.commands[-1].endswith("--no-binary flash-attn flash-attn")) == (False, True)
 
 
 def test_a_stray_library_on_a_path_outlives_a_change_of_build():
@@ -212,7 +213,8 @@ def test_commands_are_in_the_users_own_installer_and_check_gives_the_same(change
     ("changes", "reason"),
     [
         ([torch("2.2.2", "12.1", package("numpy", "2.1.0")), {"python.externally_managed": True}], "the system"),
-        ([torch("2.14.1", "13.0", package("xformers", "1", requires_torch="==2.6.0"))], "where xformers came from"),
+        ([torch("2.14.1", "13.0", stale("ours", "1"))], "where ours came from"),
+        ([torch("2.14.1", "13.0", stale("flash-attn", "2.8"))], "compiling takes long"),
         ([CPU, project("uv", indexes=["cpu"])], "the other index"),
         ([CPU, {"options.installer": "poetry"}], "no poetry project"),
     ],

@@ -3,7 +3,7 @@
 from envdoctor.base.text import first_line
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
-from envdoctor.machine.patient import OPTIONAL_STAGES
+from envdoctor.machine.patient import OPTIONAL_STAGES, SUBJECT
 from envdoctor.model.facts import Probe, Stage
 
 LAST_LINES = 3
@@ -14,7 +14,7 @@ def _signalled(stage: Stage) -> bool:
     return stage.outcome == "crashed" and (stage.error or "").startswith(("SIG", "exit status 0xc"))
 
 
-def _last_words(probe: Probe | None) -> Signs:
+def last_words(probe: Probe | None) -> Signs:
     """Yields the last lines that a probe printed before it died."""
     if probe and probe.outcome == "crashed":
         for line in (probe.output or "").splitlines()[-LAST_LINES:]:
@@ -32,7 +32,7 @@ def native_crash(patient: Patient) -> Signs:
         else:
             case = "torch" if stage.probe == "live" else "driver"
         yield sign(case, stage=stage.name, signal=stage.error)
-        yield from _last_words(patient.facts.probes.get(stage.probe))
+        yield from last_words(patient.facts.probes.get(stage.probe))
 
 
 def _broke(stage: Stage) -> bool:
@@ -76,7 +76,7 @@ def cuda_failed(patient: Patient) -> Signs:
         on_the_gpu = stage.probe == "live" and stage.name not in ("import", "numpy", *OPTIONAL_STAGES)
         if on_the_gpu and _broke(stage) and not _has_a_milder_finding(stage, patient):
             yield sign("failed", stage=stage.name, error=first_line(stage.error))
-            yield from _last_words(facts.probes.get(stage.probe))
+            yield from last_words(facts.probes.get(stage.probe))
     if _expects_a_gpu(patient) and facts.live.available is False and patient.passed("available"):
         reason = first_line(next(reversed(facts.live.warnings), "It gave no reason."))
         yield sign("unavailable", reason=reason.partition(" (Triggered")[0])
@@ -88,7 +88,7 @@ def cuda_failed(patient: Patient) -> Signs:
 def _unfinished(name: str, probe: Probe, stages: list[Stage], patient: Patient) -> Signs:
     last = stages[-1] if stages and stages[-1].outcome in ("crashed", "timeout") else None
     place = f", in its stage {last.name}" if last else ""
-    has_own_finding = last and name in NATIVE and (name == "live" or _signalled(last))
+    has_own_finding = last and (name.startswith(("live", SUBJECT)) or (name in NATIVE and _signalled(last)))
     if probe.outcome == "timeout":
         longer = round(max(300, 3 * (patient.facts.options.timeout or 0)))
         yield sign("timeout", probe=name, place=place, longer=longer)
@@ -96,7 +96,7 @@ def _unfinished(name: str, probe: Probe, stages: list[Stage], patient: Patient) 
         yield sign("garbled", probe=name, detail=probe.detail)
     elif probe.outcome == "crashed" and not has_own_finding:
         yield sign("died", probe=name, place=place, detail=probe.detail)
-        yield from _last_words(probe)
+        yield from last_words(probe)
 
 
 def probe_failed(patient: Patient) -> Signs:
@@ -104,7 +104,7 @@ def probe_failed(patient: Patient) -> Signs:
         stages = [stage for stage in patient.facts.stages if stage.probe == name]
         yield from _unfinished(name, probe, stages, patient)
         for stage in stages:
-            if stage.outcome == "failed" and name != "live":
+            if stage.outcome == "failed" and not name.startswith(("live", SUBJECT)):
                 yield sign("error", probe=name, stage=stage.name, error=first_line(stage.error))
 
 

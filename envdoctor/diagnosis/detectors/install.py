@@ -2,10 +2,12 @@
 
 import re
 
+from envdoctor.base.text import listing
 from envdoctor.base.versions import numbers, public
 from envdoctor.diagnosis.signs import Detector, Signs, sign
+from envdoctor.fixes.torch import ranges
 from envdoctor.knowledge import tables
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, stack
 from envdoctor.machine.hardware import AMD, label
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.facts import Damage, Package
@@ -55,10 +57,24 @@ def python_unsupported(patient: Patient) -> Signs:
         yield from _no_wheel(patient.python_tag, newest, patient)
 
 
+def _does_without_torch(patient: Patient) -> list[str]:
+    """Returns the GPU packages that are installed or asked about, unless something needs torch."""
+    facts = patient.facts
+    if patient.pasted or facts.options.torch or "torch" in facts.options.packages or ranges.stated(patient):
+        return []
+    if any(map(patient.package, COMPANIONS)) or any(package.links_torch for package in facts.packages):
+        return []
+    others = [package.name for package in stack.gpu_packages(patient) if "triton" not in package.name]
+    return facts.options.packages or others
+
+
 def torch_missing(patient: Patient) -> Signs:
-    others = patient.facts.python.others_with_torch
-    if patient.facts.torch.installed is False and others:
-        yield sign("elsewhere", other=others[0])
+    if patient.facts.torch.installed is not False:
+        return
+    others = _does_without_torch(patient)
+    yield sign("not-needed", others=listing(others)) if others else sign("absent")
+    if elsewhere := patient.facts.python.others_with_torch:
+        yield sign("elsewhere", other=elsewhere[0])
 
 
 def _harmful(damage: Damage, patient: Patient) -> bool:

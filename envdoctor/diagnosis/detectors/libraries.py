@@ -2,14 +2,16 @@
 
 import re
 
-from envdoctor.base.versions import local, major, numbers, public, satisfies
+from envdoctor.base.versions import local, major, numbers, public
+from envdoctor.diagnosis import symbols
+from envdoctor.diagnosis.detectors.packages import built_for_another_torch
 from envdoctor.diagnosis.signs import Detector, Signs, sign
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, stack
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import COMPANIONS
-from envdoctor.model.facts import Library, LinkProblem, Package
+from envdoctor.machine.stack import CUDA_LIBRARY
+from envdoctor.model.facts import Library, Package
 
-CUDA_LIBRARY = re.compile(r"lib(cu(?!da\.so|rl|ps)|nccl|nv(?!idia))")
 # Libraries that are not named after their wheel.
 WHEEL_OF = {
     "cudart": "runtime",
@@ -30,12 +32,6 @@ def _name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _lack(problem: LinkProblem) -> str:
-    verbs = {"library": "which the loader cannot find", "truncated": "which is cut short"}
-    symbol = problem.missing if len(problem.missing) < 80 else problem.missing[:77] + "..."
-    return f"{_name(problem.path)} needs {symbol}, {verbs.get(problem.kind, 'which nothing that is loaded defines')}"
-
-
 def cuda_lib_missing(patient: Patient) -> Signs:
     absent = [
         problem
@@ -43,7 +39,9 @@ def cuda_lib_missing(patient: Patient) -> Signs:
         if problem.kind == "library" and CUDA_LIBRARY.match(problem.missing)
     ]
     for problem in absent:
-        yield sign("needed", lack=_lack(problem), library=problem.missing, wheel=_wheel(problem.missing, patient))
+        yield sign(
+            "needed", lack=symbols.lack(problem), library=problem.missing, wheel=_wheel(problem.missing, patient)
+        )
     for name in patient.facts.torch.requires:
         package = patient.package(name)
         if package is None and absent:
@@ -113,18 +111,10 @@ def system_lib(patient: Patient) -> Signs:
             yield sign("absent", **values)
 
 
-def _outside_declared_range(package: Package, patient: Patient) -> bool:
-    """Only releases count, and only other series: a patch release keeps the binary interface."""
-    release, wanted = patient.release, package.requires_torch
-    if release is None or not wanted or satisfies(patient.facts.torch.version or "", wanted) is not False:
-        return False
-    return not (wanted.startswith("==") and numbers(wanted[2:])[:2] == numbers(release.torch)[:2])
-
-
 def _other_variant(package: Package, patient: Patient) -> Signs:
     tag, torch = local(package.build or package.version), patient.facts.torch
     built = re.fullmatch(r"cu(\d+)(\d)", tag)
-    values = {"companion": package.name, "version": package.build or package.version}
+    values = {"companion": package.name, "package": package.name, "version": package.build or package.version}
     if built and torch.backend == "cuda":
         # Both compare CUDA majors when imported, and torchaudio up to 2.11.0 the minors too.
         exact = package.name == "torchaudio" and numbers(package.version) <= (2, 11, 0)
@@ -138,35 +128,27 @@ def _other_variant(package: Package, patient: Patient) -> Signs:
 
 def companion_mismatch(patient: Patient) -> Signs:
     for package in filter(None, map(patient.package, COMPANIONS)):
-        values = {"companion": package.name, "version": package.version}
+        values = {"companion": package.name, "package": package.name, "version": package.version}
         paired = patient.release.companion(package.name) if patient.release else None
         only_the_table_knows = not package.requires_torch and package.link_problems is None
         only_the_table_knows = only_the_table_knows and bool(re.fullmatch(r"[\d.]+", public(package.version)))
-        if _outside_declared_range(package, patient):
+        if stack.rules_out_torch(package, patient):
             links = package.link_problems == []
             yield sign("release", "warning" if links else None, wanted=package.requires_torch, **values)
         elif only_the_table_knows and paired and numbers(package.version)[:2] != numbers(paired)[:2]:
             yield sign("unpaired", paired=paired, **values)
         yield from _other_variant(package, patient)
         for problem in (package.link_problems or [])[:1]:
-            yield sign("link", lack=_lack(problem), **values)
+            yield sign("link", lack=symbols.lack(problem), **values)
 
 
 def extension_abi(patient: Patient) -> Signs:
     if patient.lacks_kernels and patient.examined and all(patient.fit(gpu) == "sass" for gpu in patient.examined):
         yield sign("no-kernels", gpu=label(patient.examined[0]))
-    if patient.facts.paste and patient.facts.paste.failing_package not in (None, "torch", "nvidia", *COMPANIONS):
-        yield sign("named", name=patient.facts.paste.failing_package)
-    for package in patient.facts.packages:
-        if package.name in COMPANIONS or package is not patient.package(package.name):
-            continue
-        values = {"name": package.name, "version": package.version}
-        for problem in (package.link_problems or [])[:1]:
-            yield sign("link", lack=_lack(problem), **values)
-        if package.link_problems != [] and _outside_declared_range(package, patient):
-            yield sign(
-                "release", wanted=package.requires_torch, keep=public(patient.facts.torch.version or ""), **values
-            )
+    failing = patient.facts.paste and patient.facts.paste.failing_package
+    if failing and failing not in ("torch", "nvidia", *COMPANIONS):
+        yield sign("named", package=failing)
+    yield from built_for_another_torch(patient)
 
 
 def numpy_abi(patient: Patient) -> Signs:

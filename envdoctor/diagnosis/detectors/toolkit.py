@@ -3,8 +3,9 @@
 from envdoctor.base.versions import major, numbers
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.knowledge import tables
-from envdoctor.machine import Patient
+from envdoctor.machine import Patient, stack
 from envdoctor.model.facts import Nvcc
+from envdoctor.model.findings import Severity
 
 
 def _matters(patient: Patient) -> bool:
@@ -13,6 +14,14 @@ def _matters(patient: Patient) -> bool:
     if patient.pasted and building:
         return backend in ("cuda", None)
     return backend == "cuda" and bool(patient.has_nvidia or building)
+
+
+def _severity(patient: Patient, *kinds: str) -> Severity | None:
+    """Returns how grave a lack of tools is, if a package that was asked about compiles such code as it runs."""
+    compiled = stack.compiles(patient) & set(kinds)
+    if "c" in compiled:
+        return "error"
+    return "warning" if compiled else None  # they need nvcc only for some of their kernels
 
 
 def _selected(patient: Patient) -> Nvcc | None:
@@ -32,7 +41,8 @@ def _home_of_a_fitting_toolkit(patient: Patient) -> str | None:
     cuda = patient.facts.torch.cuda
     exact_first = sorted(patient.facts.toolkit.nvccs or [], key=lambda nvcc: numbers(nvcc.version) != numbers(cuda)[:2])
     for nvcc in exact_first:
-        if nvcc.path and major(nvcc.version) == major(cuda) and not _cannot_target(nvcc.version, patient):
+        suits = major(nvcc.version) == major(cuda) and not _cannot_target(nvcc.version, patient)
+        if nvcc.path and suits and not nvcc.flaw:
             return patient.split(patient.split(nvcc.path)[0])[0]
     return None
 
@@ -51,28 +61,37 @@ def _better(patient: Patient) -> dict[str, str | None]:
 
 
 def toolkit_missing(patient: Patient) -> Signs:
-    toolkit = patient.facts.toolkit
-    if _matters(patient) and toolkit.nvccs is not None and _selected(patient) is None:
-        yield sign("bad-home" if toolkit.chosen_by in ("CUDA_HOME", "CUDA_PATH") else "none", **_better(patient))
+    toolkit, nvcc, severity = patient.facts.toolkit, _selected(patient), _severity(patient, "cuda")
+    if not _matters(patient) or toolkit.nvccs is None:
+        return
+    if nvcc is None:
+        case = "bad-home" if toolkit.chosen_by in ("CUDA_HOME", "CUDA_PATH") else "none"
+        yield sign(case, severity, **_better(patient))
+    elif nvcc.flaw:
+        yield sign("incomplete", severity, path=nvcc.path, flaw=nvcc.flaw, **_better(patient))
 
 
 def toolkit_mismatch(patient: Patient) -> Signs:
-    nvcc = _selected(patient)
+    nvcc, severity = _selected(patient), _severity(patient, "cuda")
     if not _matters(patient) or nvcc is None or nvcc.version is None:
         return
     if major(patient.facts.torch.cuda) not in (None, major(nvcc.version)):
-        yield sign("major", path=nvcc.path, version=nvcc.version, **_better(patient))
+        yield sign("major", severity, path=nvcc.path, version=nvcc.version, **_better(patient))
     for gpu in _cannot_target(nvcc.version, patient)[:1]:
-        yield sign("target", version=nvcc.version, sm=f"sm_{gpu}", **_better(patient))
+        yield sign("target", severity, version=nvcc.version, sm=f"sm_{gpu}", **_better(patient))
 
 
 def host_compiler(patient: Patient) -> Signs:
-    compiler, nvcc = patient.facts.toolkit.compiler, _selected(patient)
-    if compiler.found is False and (_matters(patient) or patient.facts.options.building):
-        yield sign("absent")
+    toolkit, nvcc, severity = patient.facts.toolkit, _selected(patient), _severity(patient, "c", "cuda")
+    if _matters(patient) or patient.facts.options.building:
+        if toolkit.compiler.found is False:
+            yield sign("absent", severity)
+        if patient.facts.python.has_headers is False:
+            yield sign("headers", severity, python_tag=patient.python_tag)
     row = tables.cuda(nvcc.version) if nvcc and _matters(patient) else None
-    if row and row.max_gcc and compiler.family == "gcc" and (major(compiler.version) or 0) > int(row.max_gcc):
-        yield sign("too-new", cuda=row.cuda, newest=row.max_gcc)
+    is_gcc = toolkit.compiler.family == "gcc"
+    if row and row.max_gcc and is_gcc and (major(toolkit.compiler.version) or 0) > int(row.max_gcc):
+        yield sign("too-new", _severity(patient, "cuda"), cuda=row.cuda, newest=row.max_gcc)
 
 
 DETECTORS: dict[str, Detector] = {

@@ -13,6 +13,7 @@ from envdoctor.machine import Patient
 from envdoctor.machine.architectures import Targets
 from envdoctor.machine.hardware import AMD
 from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.findings import Fix
 
 
 class Choice(NamedTuple):
@@ -218,3 +219,14 @@ def for_machine(patient: Patient) -> Choice | None:
     if backend == "cuda":
         return for_nvidia(patient, gpus) or for_nvidia(patient, gpus[:1])
     return for_amd(patient) if backend == "rocm" else for_backend(patient, backend)
+
+
+def installed_by(fix: Fix, patient: Patient) -> Build | None:
+    """Returns the build of torch that a fix installs."""
+    if fix.install is None:
+        return None
+    from_conda = any(operation.kind == "conda" for operation in fix.operations)
+    for build in tables.conda_builds() if from_conda else tables.builds_of(fix.install.torch) + tables.amd_builds():
+        if (build.torch, build.variant, build.platform) == (fix.install.torch, fix.install.variant, patient.platform):
+            return build
+    return None

@@ -28,12 +28,13 @@ def _holds(marker: str, patient: Patient) -> bool:
         return False
 
 
+def applies(requirement: Requirement, patient: Patient) -> bool:
+    """Whether a requirement's marker holds on the examined machine."""
+    return not requirement.marker or _holds(requirement.marker, patient)
+
+
 def stated(patient: Patient) -> list[Requirement]:
-    return [
-        requirement
-        for requirement in patient.facts.torch.wanted_by
-        if not requirement.marker or _holds(requirement.marker, patient)
-    ]
+    return [requirement for requirement in patient.facts.torch.wanted_by if applies(requirement, patient)]
 
 
 def met_now(patient: Patient) -> list[Requirement]:

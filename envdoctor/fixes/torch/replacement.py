@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from envdoctor.base.text import listing
 from envdoctor.base.versions import local, major, numbers, public
 from envdoctor.fixes.commands import NEW_ENVIRONMENT, Commands
+from envdoctor.fixes.packages import bystanders
 from envdoctor.fixes.torch import builds, ranges
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
@@ -60,7 +61,7 @@ def _wheels_of_other_majors(patient: Patient, build: Build) -> set[str]:
     installed = set(filter(WHEEL.fullmatch, beside_torch))
     leaving = set()
     if major(patient.facts.torch.cuda) != major(build.cuda):
-        leaving = installed & set(patient.facts.torch.requires)
+        leaving = installed & set(patient.facts.torch.requires) - bystanders.wheels_in_use(patient)
     for name in sorted(installed):
         stem, _, tag = name.rpartition("-cu")
         clashes = name in leaving or stem in ("nvidia-nccl", "nvidia-cudnn")
@@ -104,12 +105,6 @@ def _damaged_wheels(patient: Patient) -> set[str]:
     overwritten = {name for library in torch.libraries for name in library.replaced}
     damaged = {package.name for package in patient.facts.packages if package.damage and package.site == patient.site}
     return {name for name in damaged | overwritten if name in torch.requires and WHEEL.fullmatch(name)}
-
-
-def extensions(patient: Patient) -> list[str]:
-    """The packages that are compiled against the present build."""
-    linked = (package.name for package in patient.facts.packages if package.link_problems is not None)
-    return [name for name in dict.fromkeys(linked) if name not in COMPANIONS]
 
 
 def _must_remove_first(patient: Patient, source: Build, name: str, afresh: bool) -> bool:
@@ -217,5 +212,5 @@ def install_build(commands: Commands, build: Build, afresh: bool = False) -> Non
         return
     if broken := ranges.broken_by(build, ranges.met_now(patient)):
         commands.note(f"{ranges.in_words(broken)}. No build in that range works here, so upgrade or remove it too.")
-    if rebuild := extensions(patient):
-        commands.note(f"{listing(rebuild)} will then need reinstalling, being compiled against the present build.")
+    if stranded := [package.name for package in bystanders.stranded_by(build, patient)]:
+        commands.note(f"{listing(stranded)} will then need replacing too, being built for the present PyTorch or CUDA.")

@@ -21,11 +21,13 @@ from envdoctor.model.facts.hardware import (
     Process,
 )
 from envdoctor.model.facts.install import (
+    Attempt,
     Compiler,
     Conda,
     Damage,
     Library,
     LinkProblem,
+    Native,
     Nvcc,
     Package,
     Project,
@@ -56,6 +58,7 @@ __all__ = [
     "Alternative",
     "Amd",
     "AmdGpu",
+    "Attempt",
     "Compiler",
     "Conda",
     "Copies",
@@ -78,6 +81,7 @@ __all__ = [
     "Measurement",
     "Memory",
     "Model",
+    "Native",
     "Nvcc",
     "Observation",
     "Options",
@@ -121,6 +125,7 @@ class Options(Record, frozen=True):
     repeat: int | None = None
     installer: Installer | None = None
     torch: Public | None = None
+    packages: list[Public] = []
 
 
 class Facts(Record, frozen=True):
@@ -140,6 +145,7 @@ class Facts(Record, frozen=True):
     toolkit: Toolkit = field(default_factory=Toolkit)
     torch: Torch = field(default_factory=Torch)
     packages: list[Package] = []
+    attempts: dict[str, Attempt] = {}
     live: Live = field(default_factory=Live)
     jit_cache: JitCache = field(default_factory=JitCache)
     measurements: list[Measurement] = []

@@ -47,11 +47,12 @@ class Python(Record, frozen=True):
 
 
 class Nvcc(Record, frozen=True):
-    """`selected` marks the one that torch would build extensions with."""
+    """A CUDA compiler. torch would build extensions with the `selected` one, and a `flaw` keeps it from compiling."""
 
     path: str | None = None
     version: Public | None = None
     selected: bool = False
+    flaw: str | None = None
 
 
 class Compiler(Record, frozen=True):
@@ -62,10 +63,13 @@ class Compiler(Record, frozen=True):
 
 
 class Toolkit(Record, frozen=True):
+    """The tools that compile. `ptxas` is the CUDA version of the assembler that Triton would use."""
+
     home: str | None = None
     chosen_by: Public | None = None
     nvccs: list[Nvcc] | None = None
     compiler: Compiler = field(default_factory=Compiler)
+    ptxas: Public | None = None
 
 
 class Library(Record, frozen=True):
@@ -81,16 +85,19 @@ class Library(Record, frozen=True):
 
 
 class LinkProblem(Record, frozen=True):
-    """The library at `path` lacks the library, symbol or version `missing`, which `provider` should have had."""
+    """The library at `path` lacks the library, symbol or version `missing`, which `provider` should have had.
 
-    kind: Literal["library", "symbol", "version", "truncated"]
+    An "unreachable" library is installed at `provider`, where the loader does not look.
+    """
+
+    kind: Literal["library", "symbol", "version", "truncated", "unreachable"]
     path: str
     missing: str
     provider: str | None = None
 
 
 class Requirement(Record, frozen=True):
-    """The `range` of torch that an installed package accepts, where its `marker` holds."""
+    """The `range` of another package that the installed `package` accepts, where its `marker` holds."""
 
     package: Public
     version: Public
@@ -118,6 +125,7 @@ class Torch(Record, frozen=True):
     gfx_packages: list[Public] | None = None
     requires: dict[Public, Public] = {}
     wanted_by: list[Requirement] = []
+    triton: list[Requirement] = []
     libraries: list[Library] = []
     link_problems: list[LinkProblem] | None = None
 
@@ -131,8 +139,32 @@ class Damage(Record, frozen=True):
     truncated: bool | None = None
 
 
+class Native(Record, frozen=True):
+    """What a package's compiled code needs, read from the `library` that it would load.
+
+    Without a `library`, it has none for the GPU. `cuda` and `cudnn` are majors, and `variants` the CUDA versions
+    that it has a library for. `wheels` are the nvidia-* wheels that it loads from. With `loaded_on_import`, the
+    library is a Python module that has no sibling for another torch or CUDA.
+    """
+
+    library: str | None = None
+    cuda: Public | None = None
+    cudnn: Public | None = None
+    torch_abi: Literal["c++", "stable"] | None = None
+    variants: list[Public] = []
+    sass: list[Public] = []
+    ptx: list[Public] = []
+    wheels: list[Public] = []
+    loaded_on_import: bool = False
+
+
 class Package(Record, frozen=True):
-    """`build` is the version in its version.py. Only packages linked against torch have `link_problems`."""
+    """An installed distribution.
+
+    `build` is the version in its version.py, and `asked_as` the name by which the user asked about it.
+    `link_problems` is known only where it has libraries that need torch or CUDA. `shares_files_with` are the
+    distributions that own the same libraries, and `overwritten` says that theirs are the ones on disk.
+    """
 
     name: Public
     version: Public
@@ -142,3 +174,21 @@ class Package(Record, frozen=True):
     requires_torch: str | None = None
     damage: list[Damage] = []
     link_problems: list[LinkProblem] | None = None
+    native: Native | None = None
+    shares_files_with: list[Public] = []
+    overwritten: bool = False
+    wanted_by: list[Requirement] = []
+    asked_as: Public | None = None
+
+    @property
+    def links_torch(self) -> bool:
+        """Whether it is compiled against torch. The first release recorded the links of no other package."""
+        return self.native.torch_abi is not None if self.native else self.link_problems is not None
+
+
+class Attempt(Record, frozen=True):
+    """What happened when a package was imported and tried. `on_gpu` is False if it went on with the CPU instead."""
+
+    module: Public
+    traceback: str | None = None
+    on_gpu: bool | None = None

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from envdoctor.base.versions import numbers
-from envdoctor.machine import Patient, vendors
+from envdoctor.machine import Patient, stack, vendors
 from envdoctor.machine.architectures import sm
 from envdoctor.model.facts import Facts, Gpu
 
 Row = tuple[str, str]
 MOST_GPU_LINES = 3
+MOST_PACKAGES = 6
 
 
 def _joined(*parts: object) -> str:
@@ -100,6 +101,16 @@ def _torch(patient: Patient) -> str:
     )
 
 
+def _gpu_packages(patient: Patient) -> str:
+    """Names the other GPU packages that were looked at, those that were asked about first."""
+    asked = [package for package in patient.facts.packages if package.asked_as and package.name != "torch"]
+    others = sorted(stack.gpu_packages(patient), key=lambda package: package.name not in patient.known)
+    names = list(dict.fromkeys(f"{package.name} {package.version}".strip() for package in (*asked, *others)))
+    if len(names) > MOST_PACKAGES:
+        names[MOST_PACKAGES - 1 :] = [f"and {len(names) - MOST_PACKAGES + 1} more"]
+    return ", ".join(names)
+
+
 def _toolkit(facts: Facts) -> str | None:
     if facts.toolkit.nvccs is None:
         return None
@@ -137,6 +148,7 @@ def overview(facts: Facts) -> list[Row]:
         *under("GPU", _gpus(patient)),
         ("Driver", _driver(patient)),
         ("PyTorch", _torch(patient)),
+        ("Others", _gpu_packages(patient)),
         ("Toolkit", _toolkit(facts)),
         ("Python", _python(facts)),
         ("Tested", _tested(facts)),

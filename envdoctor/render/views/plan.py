@@ -19,7 +19,7 @@ def _size(report: PlannedReport) -> str:
 def _step(number: int, step: Step, report: PlannedReport) -> Section:
     blocks: list[Block] = []
     for finding in report.findings:
-        if finding.id in step.findings:
+        if step.is_for(finding):
             blocks.append(Item(f"`{finding.id}`:", finding.title, mark=finding.severity))
     blocks += findings.how_to(step.fix, report.facts.options.shell)
     if step.held:

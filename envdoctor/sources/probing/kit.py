@@ -5,9 +5,20 @@ import sys
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from envdoctor.base import resources
+from envdoctor.knowledge import packages
+from envdoctor.knowledge.packages import Entry
 from envdoctor.sources.probing.survey import Kit
+
+if TYPE_CHECKING:
+    from envdoctor.knowledge.rulebook import Rulebook
+
+FOR_THE_PROBES = ("role", "libraries", "picks", "override", "opens", "cuda_in", "finds_wheels", "torch_extra", "trial")
+DEFAULTS = Entry()
 
 
 def _pynvml() -> str | None:
@@ -20,5 +31,14 @@ def _pynvml() -> str | None:
     return spec.origin if spec else None
 
 
-def installed() -> Kit:
-    return Kit(resources.variables(), _pynvml())
+def _for_the_probes(entry: Entry) -> dict[str, Any]:
+    stated = {key: getattr(entry, key) for key in FOR_THE_PROBES if getattr(entry, key) != getattr(DEFAULTS, key)}
+    plain: dict[str, Any] = msgspec.to_builtins(stated)
+    return plain | {"module": entry.import_name}
+
+
+def installed(book: "Rulebook | None" = None) -> Kit:
+    """Returns the kit for the built-in packages, or for those of a `book` that a site has added to."""
+    known = book.packages_to_report if book else packages.builtin()
+    entries = {name: _for_the_probes(entry) for name, entry in known.items()}
+    return Kit(resources.variables(), _pynvml(), entries)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from envdoctor.base.errors import InputError
@@ -25,3 +26,16 @@ def bench_options(model: str, device: str, repeat: int | None) -> dict[str, Any]
     if repeat is not None and not 1 <= repeat <= MOST_REPEATS:
         raise InputError(f"--repeat must be from 1 to {MOST_REPEATS}, not {repeat}")
     return {"model": model, "device": name, "repeat": repeat, "require_gpu": name != "cpu"}
+
+
+def package_names(words: Iterable[str]) -> list[str]:
+    """Returns the packages that the user named, as an index spells them."""
+    names = []
+    for word in words:
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]*(\.[\w-]+)*", word, re.ASCII) or word.endswith(
+            (".py", ".ipynb", ".txt")
+        ):
+            hint = ". For source use `envdoctor scan`, and for a log `envdoctor explain`" if "." in word else ""
+            raise InputError(f"{word} is not the name of a package, such as vllm{hint}")
+        names.append(re.sub(r"[-_.]+", "-", word).lower())
+    return list(dict.fromkeys(names))

@@ -19,11 +19,13 @@ ABOUT_THE_HOST = ("machine", "nvml", "libcuda")
 class Kit(NamedTuple):
     """What the probes need from envdoctor.
 
-    That is the variables that may be collected, the path of pynvml, and in a bundle the files of the probes.
+    That is the variables that may be collected, the path of pynvml, the entries of the packages to report,
+    and in a bundle the files of the probes.
     """
 
     variables: list[str]
     pynvml: str | None
+    known: dict[str, dict[str, Any]]
     sources: dict[str, str] | None = None
 
 
@@ -43,6 +45,8 @@ def probe_options(asked: dict[str, Any], kit: Kit) -> dict[str, Any]:
         "quick": bool(asked.get("quick")),
         "bench": None,
         "variables": kit.variables,
+        "building": bool(asked.get("building")),
+        "packages": asked.get("packages", []),
         "pynvml": kit.pynvml,
         "room": {"mib": limits.ROOM_MIB, "share": limits.ROOM_SHARE},
     }
@@ -59,11 +63,16 @@ class Survey(Probes):
         super().__init__(asked["timeout"], kit.sources)
         self._interpreter, self._asked = interpreter, asked
         self._options = probe_options(asked, kit)
+        # The options travel on a command line, whose length is limited, so only those probes get these that need them.
+        known = {name: {key: entry[key] for key in entry if key != "trial"} for name, entry in kit.known.items()}
+        self._about_packages = dict(self._options, known=known)
+        self._trials = {entry["module"]: entry["trial"] for entry in kit.known.values() if "trial" in entry}
 
     def begin(self) -> None:
         """Starts the probes. Raises InputError if the interpreter cannot be run."""
         try:
-            self.start(self._interpreter.path, _first_probes(self._asked), self._options)
+            for name in _first_probes(self._asked):
+                self.start(self._interpreter.path, [name], self._about_packages if name == "install" else self._options)
         except OSError as error:
             raise InputError(f"cannot run {self._interpreter.path}: {error.strerror}") from None
 
@@ -85,12 +94,21 @@ class Survey(Probes):
                 return line[:120]
         return ending(child.process.returncode)
 
+    def _try_packages(self, progress: Progress | None) -> None:
+        """Tries each package that was asked about, one at a time, since a GPU may admit only one process."""
+        for name in self._options["packages"]:
+            if name != "torch":
+                self.start(self._interpreter.path, [f"subject:{name}"], dict(self._about_packages, trials=self._trials))
+                self.wait(progress)
+
     def finish(self, progress: Progress | None) -> dict[str, Any]:
         """Waits for the probes, and returns all that they said as JSON's types. `transcript.facts_of` reads that."""
         self.wait(progress)
         if self._options["bench"] and not self._timed_out():
             self.start(self._interpreter.path, ["live"], self._options)
             self.wait(progress)
+        if not self._options["quick"] and not self._timed_out():
+            self._try_packages(progress)
         refusal, version = self._first("refused", "reason"), self._first("hello", "version")
         if refusal:
             raise InputError(refusal)

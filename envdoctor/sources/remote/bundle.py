@@ -8,6 +8,7 @@ import envdoctor
 from envdoctor.base import resources
 from envdoctor.base.errors import InputError
 from envdoctor.sources.probing import kit
+from envdoctor.sources.probing.survey import Kit
 
 ROOT = "<bundle>"
 # These run on the far machine, so they keep to the standard library of Python 3.7.
@@ -49,7 +50,7 @@ from envdoctor.sources.probing.survey import Kit
 from envdoctor.sources.remote.{entry} import main
 
 probes = dict((path, text) for path, text in SOURCES.items() if not path.startswith("{root}/envdoctor/"))
-sys.exit(main(Kit({variables!a}, "{root}/pynvml.py", probes){request}))
+sys.exit(main(Kit({variables!a}, "{root}/pynvml.py", {known!a}, probes){request}))
 """
 
 
@@ -79,7 +80,7 @@ def sources() -> dict[str, str]:
     return texts
 
 
-def _program(entry: str, request: str) -> str:
+def _program(entry: str, request: str, own: Kit) -> str:
     """Returns a program that calls `main` of the module `entry`, with `request` after its first argument."""
     lines = ["SOURCES = {"]
     for path, text in sources().items():
@@ -87,16 +88,16 @@ def _program(entry: str, request: str) -> str:
         for line in text.splitlines(keepends=True) or [""]:
             lines.append(ascii(line))
         lines.append("),")
-    tail = TAIL.format(root=ROOT, entry=entry, variables=resources.variables(), request=request)
+    tail = TAIL.format(root=ROOT, entry=entry, variables=own.variables, known=own.known, request=request)
     return HEAD.format(version=envdoctor.__version__) + "\n".join([*lines, "}", tail])
 
 
 def standalone() -> str:
     """Returns a program with a command line of its own, which prints what `explain` reads."""
-    return _program("standalone", "")
+    return _program("standalone", "", kit.installed())
 
 
-def agent(python: str | None, options: dict[str, Any]) -> str:
+def agent(python: str | None, options: dict[str, Any], own: Kit | None = None) -> str:
     """Returns a program that examines one interpreter as `options` say, and answers in frames."""
     request = {"python": python, "options": options}
-    return _program("agent", f", {request!a}")
+    return _program("agent", f", {request!a}", own or kit.installed())

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from envdoctor.base.errors import InputError
 from envdoctor.sources.probing.processes import oldest
 from envdoctor.sources.probing.request import check_timeout
+from envdoctor.sources.probing.survey import Kit
 from envdoctor.sources.remote import bundle, handshake
 from envdoctor.sources.remote.launch import Launch
 from envdoctor.sources.remote.responders import Answer, Responder, Responders
@@ -93,11 +94,13 @@ def _is_missing(program: str, output: str) -> bool:
 class Dispatch:
     """The launchers of one examination. Entering it starts them, and leaving it ends any that still run."""
 
-    def __init__(self, vias: Sequence[str], python: str | None, options: dict[str, Any]) -> None:
+    def __init__(
+        self, vias: Sequence[str], python: str | None, options: dict[str, Any], kit: Kit | None = None
+    ) -> None:
         check_timeout(options["timeout"])
         self._vias, self._commands = vias, [words(via) for via in vias]
         self._python, self._timeout = python, options["timeout"]
-        self._program = bundle.agent(python, options)
+        self._program = bundle.agent(python, options, kit)
         self._script = handshake.for_shell(self._program, python, self._timeout)
         self._launches: dict[int, Launch] = {}
         self._cancelled = threading.Event()

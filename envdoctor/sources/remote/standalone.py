@@ -18,6 +18,7 @@ from envdoctor.sources.remote.agent import stop_on_signals
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Runs envdoctor's probes, and prints what they saw.")
     add = parser.add_argument
+    add("packages", metavar="PACKAGE", nargs="*", help="also import this, and try it on the GPU")
     add("--python", metavar="PATH", help="the interpreter or environment to examine; by default this, if it has torch")
     add("--timeout", metavar="SECONDS", type=float, default=DEFAULT_TIMEOUT_S, help="for all probes together")
     add("--quick", action="store_true", help="never import torch")
@@ -33,9 +34,9 @@ def _options(given: argparse.Namespace) -> dict[str, Any]:
     if not given.bench_transfer:
         if (given.model, given.device, given.repeat) != (None, None, None):
             raise InputError("--model, --device and --repeat need --bench-transfer")
-        return {"quick": given.quick, "timeout": given.timeout}
-    if given.quick:
-        raise InputError("--quick and --bench-transfer contradict each other")
+        return {"quick": given.quick, "timeout": given.timeout, "packages": request.package_names(given.packages)}
+    if given.quick or given.packages:
+        raise InputError(f"{'--quick' if given.quick else 'a package'} and --bench-transfer contradict each other")
     bench = request.bench_options(given.model or DEFAULT_MODEL, given.device or "auto", given.repeat)
     return dict(bench, timeout=given.timeout)
 

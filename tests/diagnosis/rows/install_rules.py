@@ -22,8 +22,16 @@ from tests.machines import (
     ran,
     torch,
 )
+from tests.stacks import compiled
 
 ROWS = [
+    Row(
+        "torch-missing",
+        "info",
+        fault=NO_TORCH | {"packages": [compiled("ctranslate2", "4.9.2", "12")]},
+        says="ctranslate2 can do without it",
+        near_miss=torch("2.14.1", "13.0"),
+    ),
     Row(
         "torch-wrong-backend",
         "error",

@@ -22,6 +22,7 @@ from tests.machines import (
     ran,
     torch,
 )
+from tests.stacks import stale, tried
 
 ROWS = [
     Row(
@@ -178,8 +179,8 @@ ROWS = [
     Row(
         "companion-mismatch",
         "error",
-        fault=beside(vision("0.28.0+cu130", link_problems=[problem("symbol", "_ZN3c10x")])),
-        says="_ZN3c10x",
+        fault=beside(vision("0.28.0+cu130", link_problems=[problem("symbol", "_ZN3c105ErrorC2Ev")])),
+        says="needs c10::Error, which",
         near_miss=beside(vision("0.28.0+cu130", link_problems=[])),
     ),
     Row(
@@ -193,6 +194,20 @@ ROWS = [
     Row(
         "extension-abi",
         "error",
+        fault=beside(stale("xformers", "0.0.29", asked_as="xformers")),
+        says="needs c10::cuda::c10_cuda_check_implementation, which",
+        near_miss=beside(stale("xformers", "0.0.29", asked_as="xformers")) | tried("xformers", on_gpu=True),
+    ),
+    Row(
+        "extension-abi",
+        "warning",
+        fault=beside(stale("torchao", "0.10.0", asked_as="torchao")),
+        says="It goes on without those kernels",
+        near_miss=beside(stale("torchao", "0.10.0")),
+    ),
+    Row(
+        "extension-abi",
+        "warning",
         fault=beside(package("flash-attn", "2.8", link_problems=[problem("symbol", "_ZN3c10x")])),
         says="--no-binary flash-attn flash-attn",
         near_miss=beside(package("flash-attn", "2.8", link_problems=[])),
@@ -201,7 +216,7 @@ ROWS = [
         "extension-abi",
         "warning",
         fault=beside(package("xformers", "0.0.29", requires_torch="==2.6.0")),
-        says="'xformers!=0.0.29' torch==2.14.1",
+        says="Install xformers 0.0.36",
         near_miss=beside(package("xformers", "0.0.29", requires_torch="==2.6.0", link_problems=[])),
     ),
     Row(

@@ -4,15 +4,33 @@ from tests.diagnosis.changes import (
     BUILDING,
     CPU,
     Row,
+    beside,
     nvcc,
 )
 from tests.machines import (
     cards,
     gpu,
+    package,
     torch,
 )
 
+NO_HEADERS = {"path": "/env/nvidia/cu13/bin/nvcc", "version": "13.0", "flaw": "its toolkit has no crt/host_config.h"}
+
 ROWS = [
+    Row(
+        "toolkit-missing",
+        "error",
+        fault=BUILDING | {"toolkit.nvccs": [NO_HEADERS | {"selected": True}]},
+        says="is there, but fails: its toolkit has no crt/host_config.h",
+        near_miss=nvcc("13.0"),
+    ),
+    Row(
+        "host-compiler",
+        "error",
+        fault=beside(package("triton", "3.8.0", asked_as="triton")) | {"python.has_headers": False},
+        says="sudo apt install python3.11-dev",
+        near_miss={"python.has_headers": True},
+    ),
     Row("toolkit-missing", "info", fault=nvcc(None), says="toolkit 13.0", near_miss=CPU),
     Row(
         "toolkit-missing",
