@@ -12,12 +12,13 @@ from envdoctor.base.errors import InputError
 from envdoctor.base.text import inert
 from envdoctor.cli import options, reporting
 from envdoctor.cli.output import Destination
+from envdoctor.cli.progress import progress
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from envdoctor.knowledge.rulebook import Rulebook
-    from envdoctor.model.facts import Facts
+    from envdoctor.model.report import Report
     from envdoctor.sources.run.job import Ending
 
 
@@ -34,11 +35,13 @@ class StandardError(Destination):
         return Console(stderr=True, color_system=None if plain else "auto")
 
     def write(self, text: str) -> None:
-        """The terminal may have hung up, and that must not change the exit status."""
+        """Writes what can be written. A full disk or a terminal that has hung up must not change the exit status."""
+        if sys.stderr.isatty():  # a progress bar leaves the cursor in mid-line
+            text = "\n" + text
         try:
-            # A progress bar leaves the cursor in mid-line.
-            click.echo(("\n" if sys.stderr.isatty() else "") + text, nl=False, err=True, color=True)
+            click.echo(text, nl=False, err=True, color=True)
         except OSError:
+            # Or Python would fail again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
@@ -47,7 +50,7 @@ def _say(message: str) -> None:
 
 
 def _die_of(number: int) -> None:
-    """As the program did: a shell tells that from an exit, and after Ctrl-C leaves a loop only then."""
+    """Ends by the signal that ended the program. After Ctrl-C, a shell leaves a loop only for such an end."""
     if sys.platform != "win32":
         import resource
 
@@ -57,36 +60,47 @@ def _die_of(number: int) -> None:
         os.kill(os.getpid(), number)
 
 
-def _present(facts: "Facts", book: "Rulebook", presenter: reporting.Presenter) -> int:
-    from envdoctor import pipeline
-
-    report = pipeline.report(facts, book, presenter.redact)
+def _present(report: "Report", book: "Rulebook", presenter: reporting.Presenter) -> None:
     try:
-        judged = presenter.show(report, book)
+        presenter.show(report, book)
     except InputError as error:  # the run cannot be had again
         _say(f"{error}; here it is instead")
         presenter.destination = StandardError()
-        judged = presenter.show(report, book)
+        presenter.show(report, book)
     if presenter.destination.path and sys.stderr.isatty():
         _say(f"{report.headline}. The report is in {presenter.destination.path}")
-    return judged
 
 
-def _watch(command: Sequence[str], duration: float | None, presenter: reporting.Presenter) -> tuple["Ending", int]:
-    """How the program ended, and the exit status that the findings call for."""
+def _home() -> str:
+    """Returns the folder from which the report shows paths."""
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return os.devnull
+
+
+def _watch(command: Sequence[str], duration: float | None, presenter: reporting.Presenter) -> tuple["Ending", bool]:
+    """Runs the command and reports on it. Returns how it ended, and whether the report has a warning or an error."""
+    from envdoctor import pipeline
     from envdoctor.knowledge import rulebook
-    from envdoctor.sources.run import collected, gauges, job, relay
+    from envdoctor.sources.run import examination, facts, gauges, job, relay, stalls
 
     book = rulebook.load(presenter.rule_files)  # first, so that a bad file does not cost a run
+    home = _home()
     with job.workplace() as folder, relay.relaying(folder) as signals:
         with gauges.sampling() as sampled:
-            outcome = job.run(command, folder, signals, duration, _say)
+            notices = stalls.Notices(folder, home, _say)
+            outcome = job.Job(command, folder, signals, _say).wait(duration, notices.look)
+        alarmed = True
         try:
-            facts = collected.facts_of(command, folder, outcome, sampled, presenter.ignored, book)
-            return outcome, _present(facts, book, presenter)
+            examiner = examination.Examiner(folder, lambda: not signals.received.empty(), progress)
+            known = facts.Recording(command, folder, home, outcome, sampled).facts(presenter.ignored, book, examiner)
+            report = pipeline.report(known, book, presenter.redact)
+            alarmed = bool(report.exit_status(strict=True))
+            _present(report, book, presenter)
         except Exception as error:  # what comes after the program in a job depends on its status, not on ours
             _say(f"there is no report, for a fault in envdoctor; please report it: {error!r}")
-            return outcome, 1
+        return outcome, alarmed
 
 
 @click.command(
@@ -106,12 +120,16 @@ def run(command: tuple[str, ...], duration: float | None, **common: Any) -> int:
         raise InputError("give the command to run: envdoctor run -- python train.py")
     if duration is not None and not duration > 0:
         raise InputError(f"--duration must be above 0 seconds, not {duration:g}")
+    if sys.stderr is None:  # it was closed, as by 2>&-
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     presenter = reporting.Presenter(**common)
     if common["output"] is None:
         presenter.destination = StandardError()
-    outcome, judged = _watch(command, duration, presenter)
+    outcome, alarmed = _watch(command, duration, presenter)
+    if outcome.status == 0 and alarmed and common["strict"]:
+        return 1
     if outcome.status >= 0:
-        return outcome.status or (judged if common["strict"] else 0)
+        return outcome.status
     if outcome.stopped_by != "duration":
         _die_of(-outcome.status)
     return 128 - outcome.status

@@ -9,39 +9,58 @@ from envdoctor.model.facts.run import Loop, Span
 
 PARTS = 6
 WARM_UP = 0.05
+# As shares of the whole rise: a part that counts as rising, the deepest dip, the largest jump, and the last two parts.
+RISING, DEEPEST_DIP, LARGEST_JUMP, STILL_RISING = 0.04, -0.15, 0.65, 0.12
+
+Measure = Callable[[Span], float | None]
 
 
 def parts(loop: Loop) -> list[list[Span]]:
-    """The run in sixths, after its warm-up."""
+    """Returns the spans of a run in sixths, after its warm-up, or nothing if there are too few to fill each."""
     found: list[list[Span]] = [[] for _ in range(PARTS)]
-    done, warm = 0, max(1, WARM_UP * loop.timed)
+    warm_up = max(1, WARM_UP * loop.timed)
+    done = 0
     for span in loop.spans:
-        if done >= warm and span.steps > 0:
-            found[min(PARTS - 1, int(PARTS * (done + span.steps / 2 - warm) / max(1, loop.timed - warm)))].append(span)
+        if done >= warm_up and span.steps > 0:
+            progress = (done + span.steps / 2 - warm_up) / max(1, loop.timed - warm_up)
+            found[min(PARTS - 1, int(PARTS * progress))].append(span)
         done += span.steps
     return found if all(found) else []
 
 
-def levels(
-    loop: Loop, measure: Callable[[Span], float | None], typical: Callable[[list[float]], float] = median
-) -> list[float]:
-    """One figure for each part in which it was measured."""
-    measured = ([value for span in part if (value := measure(span)) is not None] for part in parts(loop))
-    return [typical(values) for values in measured if values]
+def measured(spans: list[Span], measure: Measure) -> list[float]:
+    """Returns a measure of each span in which it is known."""
+    return [value for value in map(measure, spans) if value is not None]
+
+
+def levels(loop: Loop, measure: Measure, typical: Callable[[list[float]], float] = median) -> list[float]:
+    """Returns one figure for each part of the run in which it was measured."""
+    found = []
+    for part in parts(loop):
+        if values := measured(part, measure):
+            found.append(typical(values))
+    return found
 
 
 def steady(series: Sequence[float], lapses: int) -> bool:
-    """Whether it rises from each part to the next, but for `lapses`, and no one jump makes up most of the rise."""
+    """Tells whether a series rises from each part to the next, but for `lapses`, and not mostly in one jump."""
     if len(series) < PARTS or series[-1] <= series[0]:
         return False
-    shares = [(after - before) / (series[-1] - series[0]) for before, after in pairwise(series)]
-    rising = sum(share > 0.04 for share in shares)
-    return rising >= len(shares) - lapses and min(shares) > -0.15 and max(shares) < 0.65 and sum(shares[-2:]) > 0.12
+    rise = series[-1] - series[0]
+    shares = [(after - before) / rise for before, after in pairwise(series)]
+    if sum(share <= RISING for share in shares) > lapses:
+        return False
+    return min(shares) > DEEPEST_DIP and max(shares) < LARGEST_JUMP and sum(shares[-2:]) > STILL_RISING
 
 
 def work_grows(loop: Loop) -> bool:
-    """Longer sequences, larger images or batches, a larger model or more of it unfrozen."""
-    series = [levels(loop, attrgetter(name)) for name in ("inputs", "parameters", "trained")]
-    # Halves, because batches of text differ in length from one to the next.
-    halves = ((each[: len(each) // 2], each[len(each) // 2 :]) for each in series if len(each) > 1)
-    return any(median(late) > 1.1 * median(early) and late[-1] > 1.15 * early[0] for early, late in halves)
+    """Tells whether steps are given more to do: longer sequences, larger batches, or more of the model to train."""
+    for name in ("inputs", "parameters", "trained"):
+        series = levels(loop, attrgetter(name))
+        if len(series) < 2:
+            continue
+        # By halves, because batches of text differ in length from one to the next.
+        early, late = series[: len(series) // 2], series[len(series) // 2 :]
+        if median(late) > 1.1 * median(early) and late[-1] > 1.15 * early[0]:
+            return True
+    return False

@@ -15,7 +15,7 @@ def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
     if findings and findings[0].severity != "info":
         return findings[0].severity
     if facts.run:
-        return run_verdict.without_alarms(findings, facts.run)
+        return run_verdict.without_alarms(facts.run)
     if next_step(findings, facts):
         return "unknown"
     if facts.source == "paste":

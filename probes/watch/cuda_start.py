@@ -1,4 +1,4 @@
-"""When CUDA starts, and what comes too late or too early for that: switches, forks, a fallback to the CPU."""
+"""Notes when CUDA starts, and what comes too late or too early for that: switches, forks, a fallback to the CPU."""
 
 from __future__ import annotations
 
@@ -16,36 +16,32 @@ MOST_QUESTIONS = 8
 
 
 class CudaStart(Part):
+    """The start of CUDA in this process or the one that it was forked from. The driver reads its variables then."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._torch: Any = None
         self._set_at: dict[str, MaybePlace] = {}
-        # os.putenv leaves os.environ as it was, so the values are followed here.
-        self._values = {name: os.environ.get(name) for name in (VISIBLE, "CUDA_DEVICE_ORDER", *SWITCHES)}
         self._start: dict[str, Any] | None = None
         self._fork: MaybePlace = None
         self._follows_children = False
-        self._questions: list[Callable[[], None]] = []
+        self._notes_questions = True
         self.on_context: Callable[[], None] | None = None
         self.forget()
-        hooks.wrap(os, "putenv", self._setting)
-        hooks.wrap(os, "unsetenv", self._setting)
-        for name in {"putenv", "unsetenv"} & set(vars(os.environ)):  # up to Python 3.8 it has its own references
-            setattr(os.environ, name, getattr(os, name))
+        hooks.wrap(type(os.environ), "__setitem__", after=self._variable_set)
 
     def forget(self) -> None:
         self._late: dict[str, Any] | None = None
-        self._switches: list[dict[str, Any]] | None = None
+        self._switches: list[dict[str, Any]] = []
         self._refused: dict[str, Any] | None = None
         self._unavailable: list[MaybePlace] = []
-        self._anomaly: dict[str, Any] | None = None
+        if self._start and self._fork:
+            hooks.wrap(self._torch.cuda, "_lazy_init", after=self._initialised_after_a_fork)
 
     def state(self) -> dict[str, Any]:
         return {
             "cuda_start": self._start,
-            "variables": {name: value for name, value in self._values.items() if value is not None},
-            "switches": self._switches or [],
-            "anomaly": self._anomaly,
+            "switches": self._switches,
             "late": self._late,
             "fork": self._fork,
             "refused": self._refused,
@@ -54,74 +50,64 @@ class CudaStart(Part):
 
     def attach(self, torch: Any) -> None:
         self._torch = torch
-        # Counting the devices starts the driver, which reads its variables then, once and for all.
-        self._stop_counting = hooks.wrap(torch._C, "_cuda_getDeviceCount", after=self._counted)
-        hooks.wrap(torch._C, "_cuda_init", after=self._initialised)
-        self._questions = [hooks.wrap(torch.cuda, name, after=self._asked) for name in ("is_available", "device_count")]
-        hooks.wrap(torch.cuda, "_is_in_bad_fork", after=self._checked_for_a_fork)
-        hooks.wrap(torch, "set_anomaly_enabled", self._setting_anomaly)
+        hooks.wrap(torch.cuda, "is_available", after=self._asked_for_availability)
+        hooks.wrap(torch.cuda, "device_count", after=self._asked)
+        torch.cuda._lazy_call(lambda: hooks.safely(self._initialising))
 
     def stop_noting_questions(self) -> None:
         """The device is chosen before the first step, and optimizers ask again in every one."""
-        for end in self._questions:
-            end()
-
-    def _setting_anomaly(self, arguments: Any, _: Any) -> None:
-        outside = (each for each in places.stack(places.caller()) if "anomaly_mode" not in each.f_code.co_filename)
-        if not arguments[0]:
-            if self._anomaly:
-                self._anomaly["on"] = False
-        elif places.kind(next(outside)) != places.TORCH:  # the compiler turns it on for its own purposes
-            times = self._anomaly["times"] + 1 if self._anomaly else 1
-            self._anomaly = {"place": places.here(), "times": times, "on": True}
-
-    def _counted(self, _: Any, count: Any) -> None:
-        self._stop_counting()
-        if self._start is None and count is not hooks.RAISED and count:
-            self._start = {
-                "place": places.here(),
-                "count": count,
-                "visible": self._values[VISIBLE],
-                "order": self._values["CUDA_DEVICE_ORDER"],
-            }
-
-    def _initialised(self, _: Any, result: Any) -> None:
-        if self._switches is not None or result is hooks.RAISED:
-            return
-        self._torch._C._cuda_getDeviceCount()  # which notes the start, if the program has not counted before
-        on = [name for name in SWITCHES if self._values[name] == "1"]
-        self._switches = [{"variable": name, "place": self._set_at.get(name)} for name in on]
-        self._journal.write()
-        if self.on_context:
-            self.on_context()
-
-    def _asked(self, _: Any, available: Any) -> None:
-        if not available and len(self._unavailable) < MOST_QUESTIONS:
-            frame = places.caller()
-            if frame and places.kind(frame) == places.USER and places.place(frame) not in self._unavailable:
-                self._unavailable.append(places.place(frame))
-
-    def _checked_for_a_fork(self, _: Any, forked: bool | None) -> None:
-        frame = places.caller() if forked else None
-        # Others ask in order to keep away from CUDA.
-        if frame and frame.f_code.co_name == "_lazy_init" and self._refused is None:
-            in_worker = self._torch.utils.data.get_worker_info() is not None
-            self._refused = {"place": places.here(), "in_worker": in_worker}
-            self._journal.write()
+        self._notes_questions = False
 
     def forking(self) -> None:
         if self._start:
             self._fork = places.here()
 
-    def _setting(self, arguments: Any, _: Any) -> None:
-        name = os.fsdecode(arguments[0])
-        if name not in self._values:
+    def _note_start(self) -> None:
+        if self._start is None:
+            self._start = {
+                "place": places.here(),
+                "count": self._torch._C._cuda_getDeviceCount(),
+                "visible": os.environ.get(VISIBLE),
+                "order": os.environ.get("CUDA_DEVICE_ORDER"),
+            }
+
+    def _initialising(self) -> None:
+        self._note_start()
+        switched_on = [name for name in SWITCHES if os.environ.get(name) == "1"]
+        self._switches = [{"variable": name, "place": self._set_at.get(name)} for name in switched_on]
+        self._journal.write()
+        if self.on_context:
+            self.on_context()
+
+    def _asked_for_availability(self, arguments: Any, available: Any) -> None:
+        # The question starts the driver, unless torch has been told to ask NVML instead.
+        if available is True and not self._start and os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":
+            self._note_start()
+        self._asked(arguments, available)
+
+    def _asked(self, _: Any, answer: Any) -> None:
+        if answer or not self._notes_questions or len(self._unavailable) >= MOST_QUESTIONS:
             return
-        value = self._values[name] = os.fsdecode(arguments[1]) if len(arguments) > 1 else None
+        frame = places.caller()
+        if frame and places.module_name(frame) == "torch.accelerator":
+            frame = frame.f_back
+        if frame and places.kind(frame) == places.USER and places.place(frame) not in self._unavailable:
+            self._unavailable.append(places.place(frame))
+
+    def _initialised_after_a_fork(self, _: Any, result: Any) -> None:
+        if result is hooks.RAISED and self._refused is None:
+            in_worker = self._torch.utils.data.get_worker_info() is not None
+            self._refused = {"place": places.here(), "in_worker": in_worker}
+            self._journal.write()
+
+    def _variable_set(self, arguments: Any, result: Any) -> None:
+        environment, name, value = arguments
+        if result is hooks.RAISED or environment is not os.environ or name not in (VISIBLE, *SWITCHES):
+            return
         self._set_at[name] = places.here()
-        if name == VISIBLE and self._start and value is not None:
-            usual = self._start["visible"] or ",".join(map(str, range(self._start["count"])))
-            self._late = None if value.replace(" ", "") == usual else {"place": places.here(), "wanted": value}
+        if name == VISIBLE and self._start:
+            in_effect = self._start["visible"] or ",".join(map(str, range(self._start["count"])))
+            self._late = None if value.replace(" ", "") == in_effect else {"place": places.here(), "wanted": value}
             self._follow_children()
             self._journal.write()
 
@@ -132,13 +118,19 @@ class CudaStart(Part):
         self._follows_children = True
         hooks.wrap(sys.modules["subprocess"].Popen, "__init__", self._starting_a_child)
         hooks.wrap(sys.modules["multiprocessing.process"].BaseProcess, "start", self._starting_a_child)
-        for name in ("system", "execv", "execve"):
-            hooks.wrap(os, name, self._starting_a_child)
+        if hasattr(sys, "addaudithook"):  # from Python 3.8
+            sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, _: Any) -> None:
+        if event in ("os.system", "os.exec"):
+            hooks.safely(self._starting_a_child)
 
     def _starting_a_child(self, *_: Any) -> None:
         # Libraries start helpers of their own, and a DataLoader its workers, which the variable was not meant for.
-        starter = next((each for each in places.stack(places.caller()) if places.kind(each) != places.PYTHON), None)
-        module = str(starter.f_globals.get("__name__")) if starter else ""
-        if starter and (places.kind(starter) == places.USER or module.startswith(("torch.multiprocessing", "joblib"))):
-            self._late = None
-            self._journal.write()
+        for frame in places.stack():
+            whose = places.kind(frame)
+            if whose == places.USER or places.module_name(frame).startswith(("torch.multiprocessing", "joblib")):
+                self._late = None
+                self._journal.write()
+            if whose != places.PYTHON:
+                return

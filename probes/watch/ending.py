@@ -1,4 +1,4 @@
-"""How the process ends: an exception that nothing caught, one that a launcher turned into an exit, or a crash."""
+"""Notes how the process ends: by an error that nothing caught, by one that a launcher printed, or by a crash."""
 
 from __future__ import annotations
 
@@ -8,69 +8,86 @@ import sys
 from time import time
 from typing import Any
 
-from . import hooks, places
+from . import hooks, misplaced, places
 from .journal import Journal, Part
 
-LONGEST_TRACEBACK = 60_000
+LONGEST_TEXT = 60_000
+ABOUT_DEVICES = ("device", "Input type", "backend")
+
+
+def _whole_lines(lines: list[str]) -> list[str]:
+    """Returns as many lines as fit. None is cut, since half of a secret could not be recognised later."""
+    room = LONGEST_TEXT
+    kept = []
+    for line in lines:
+        if len(line) <= room:
+            room -= len(line)
+            kept.append(line)
+    return kept
+
+
+def _describe(error: BaseException) -> dict[str, Any]:
+    import traceback
+
+    entries = []
+    for entry in hooks.entries(error):
+        if not entry.tb_frame.f_code.co_filename.startswith(hooks.HERE):
+            entries.append(entry)
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    message = "".join(_whole_lines(str(error).splitlines(True)))
+    failure: dict[str, Any] = {
+        "at": time(),
+        "error": f"{type(error).__name__}: {message}".rstrip(": "),
+        "text": "".join(_whole_lines(text.splitlines(True)[::-1])[::-1]),
+    }
+    for entry, inner in zip(entries, [*entries[1:], None]):
+        if places.kind(entry.tb_frame) == places.USER:
+            failure["place"] = entry.tb_frame.f_code.co_filename, entry.tb_lineno or 0
+            failure["called"] = places.function_name(inner.tb_frame) if inner else None
+    if hasattr(sys.modules.get("torch"), "nn") and any(words in message for words in ABOUT_DEVICES):
+        failure["devices"] = hooks.safely(misplaced.describe, [entry.tb_frame for entry in entries])
+    return failure
 
 
 class Ending(Part):
+    """The last error of this process. One that was `caught` ended it only if the process then exited with a failure."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.forget()
-        if sys.version_info[:2] < (3, 11):
-            self._hide_when_printed()
 
     def forget(self) -> None:
-        self._failure: dict[str, Any] | None = None
+        self.failure: dict[str, Any] | None = None
+        self._describing = False
 
     def state(self) -> dict[str, Any]:
-        return {"failure": self._failure}
-
-    @staticmethod
-    def _hide_when_printed() -> None:
-        show = sys.excepthook
-
-        def excepthook(kind: Any, error: BaseException, _: Any) -> None:
-            chain: list[BaseException] = []
-            each: BaseException | None = error
-            while each is not None and each not in chain:
-                chain.append(each)
-                hooks.safely(hooks.hide, each)
-                each = each.__cause__ or each.__context__
-            show(kind, error, error.__traceback__)
-
-        sys.excepthook = excepthook
+        return {"failure": self.failure}
 
     def attach(self) -> None:
-        # Hydra and Sacred catch the error, print it, and exit.
-        hooks.wrap(sys, "exit", self._exiting)
+        import traceback
+
+        # Hydra, Sacred and multiprocessing catch the error, print it through this class, and exit.
+        hooks.wrap(traceback.TracebackException, "__init__", self._formatting)
         if not faulthandler.is_enabled():
             descriptor = os.open(self._journal.stem + ".crash", os.O_WRONLY | os.O_CREAT, 0o600)
             faulthandler.enable(descriptor, all_threads=False)
 
-    def _exiting(self, arguments: Any, _: Any) -> None:
-        if arguments and arguments[0] not in (0, None):
-            self._note(sys.exc_info()[1])
-
     def finish(self) -> None:
         # Python keeps the error there whichever excepthook the program has installed.
-        self._note(getattr(sys, "last_value", None))
+        self._note(getattr(sys, "last_value", None), caught=False)
 
-    def _note(self, error: BaseException | None) -> None:
+    def _formatting(self, arguments: Any, _: Any) -> None:
+        error = sys.exc_info()[1]
+        if self._describing or error is None or not any(argument is error for argument in arguments):
+            return
+        if any(places.kind(entry.tb_frame) == places.USER for entry in hooks.entries(error)):
+            self._note(error, caught=True)
+
+    def _note(self, error: BaseException | None, caught: bool) -> None:
         if not isinstance(error, Exception):
             return
-        import traceback
-
-        hooks.hide(error)
-        frames = [(places.kind(frame), frame, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-        own = [at for at, each in enumerate(frames) if each[0] == places.USER]
-        inside = frames[own[-1] + 1][1] if own and own[-1] + 1 < len(frames) else None
-        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-        self._failure = {
-            "at": time(),
-            "error": f"{type(error).__name__}: {error}"[:2000].rstrip(": "),
-            "text": text[-LONGEST_TRACEBACK:],
-            "place": (frames[own[-1]][1].f_code.co_filename, frames[own[-1]][2] or 0) if own else None,
-            "called": f"{inside.f_globals.get('__name__')}.{inside.f_code.co_name}" if inside else None,
-        }
+        self._describing = True
+        try:
+            self.failure = dict(_describe(error), caught=caught)
+        finally:
+            self._describing = False

@@ -13,27 +13,45 @@ from ..pci import display_devices
 INTERVAL_S = 0.1
 PERIOD_SHARE = 400  # a period lasts this part of the time before it, so that a long run gives few
 SHOWN = ("index", "name", "uuid", "capability", "bus_id", "memory_mib")
+TALLIES = ("readings", "total", "idle", "busy", "swings", "memory_mib")
 
 
 class Gauge:
     """Counts the readings of one GPU up to `idle` and from `busy` percent, and the swings from one to the other."""
 
-    def __init__(self, index: int, idle: int, busy: int) -> None:
-        self._index, self._idle, self._busy = index, idle, busy
-        self._was_busy: bool | None = None
-        self._period: dict[str, int] = {}
+    def __init__(self, nvml: Nvml, index: int, idle: int, busy: int) -> None:
+        self._nvml = nvml
+        self._handle = nvml.ask("DeviceGetHandleByIndex", index)
+        self._index = index
+        self._idle = idle
+        self._busy = busy
+        self._last_level: str | None = None
+        self._tally = dict.fromkeys(TALLIES, 0)
 
-    def read(self, percent: int, memory_mib: int) -> None:
-        idle, busy = percent <= self._idle, percent >= self._busy
-        swung = (idle or busy) and self._was_busy is not None and self._was_busy != busy
-        self._was_busy = busy if idle or busy else self._was_busy
-        for name, more in (("readings", 1), ("total", percent), ("idle", idle), ("busy", busy), ("swings", swung)):
-            self._period[name] = self._period.get(name, 0) + more
-        self._period["memory_mib"] = max(self._period.get("memory_mib", 0), memory_mib)
+    def read(self) -> None:
+        rates = None if self._handle is None else self._nvml.ask("DeviceGetUtilizationRates", self._handle)
+        if not rates:  # there are none under MIG
+            return
+        self._tally["readings"] += 1
+        self._tally["total"] += rates.gpu
+        if rates.gpu <= self._idle:
+            self._count("idle")
+        elif rates.gpu >= self._busy:
+            self._count("busy")
+        memory = self._nvml.ask("DeviceGetMemoryInfo", self._handle)
+        if memory:
+            self._tally["memory_mib"] = max(self._tally["memory_mib"], memory.used // MIB)
 
-    def take(self) -> list[dict[str, int]]:
-        period, self._period = self._period, {}
-        return [dict(period, index=self._index)] if period else []
+    def _count(self, level: str) -> None:
+        self._tally[level] += 1
+        if self._last_level not in (None, level):
+            self._tally["swings"] += 1
+        self._last_level = level
+
+    def take(self) -> dict[str, int]:
+        """Returns the tally of the period that ends now."""
+        tally, self._tally = self._tally, dict.fromkeys(TALLIES, 0)
+        return dict(tally, index=self._index)
 
 
 def run(channel: Channel, options: dict[str, Any]) -> None:
@@ -41,20 +59,19 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
     nvml = Nvml(options["pynvml"])
     if nvml.start() != 0:
         return
-    indices = range(nvml.ask("DeviceGetCount") or 0)
-    gpus = [{name: value for name, value in nvml.describe(index).items() if name in SHOWN} for index in indices]
-    channel.send("gpus", gpus=gpus, driver=nvml.ask("SystemGetDriverVersion"))
-    handles = [nvml.ask("DeviceGetHandleByIndex", index) for index in indices]
-    gauges = [Gauge(index, options["idle"], options["busy"]) for index in indices]
+    gpus = []
+    gauges = []
+    for index in range(nvml.ask("DeviceGetCount") or 0):
+        gpus.append({name: value for name, value in nvml.describe(index).items() if name in SHOWN})
+        gauges.append(Gauge(nvml, index, options["idle"], options["busy"]))
+    channel.send("gpus", gpus=gpus)
     began = due = time.monotonic()
     while gauges:
-        for handle, gauge in zip(handles, gauges):
-            rates = None if handle is None else nvml.ask("DeviceGetUtilizationRates", handle)
-            if rates:  # there are none under MIG
-                memory = nvml.ask("DeviceGetMemoryInfo", handle)
-                gauge.read(rates.gpu, memory.used // MIB if memory else 0)
+        for gauge in gauges:
+            gauge.read()
         now = time.monotonic()
         if now >= due:
-            channel.send("period", end=time.time(), gpus=[each for gauge in gauges for each in gauge.take()])
+            tallies = [gauge.take() for gauge in gauges]
+            channel.send("period", end=time.time(), gpus=[tally for tally in tallies if tally["readings"]])
             due = now + (now - began) / PERIOD_SHARE
         time.sleep(INTERVAL_S)

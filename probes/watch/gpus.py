@@ -1,4 +1,4 @@
-"""Questions about the GPUs that neither wait for one nor open a context on one."""
+"""Asks about the GPUs in ways that neither wait for one nor open a context on one."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from .journal import Part
 
 
 class Gpus(Part):
+    """The GPUs that this process has opened."""
+
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self.forget()
@@ -18,37 +20,48 @@ class Gpus(Part):
         self._busiest: int | None = None
 
     def state(self) -> dict[str, Any]:
-        counts = self.allocations()
-        for device in counts.keys() - self._described.keys():
-            about = self._torch.cuda.get_device_properties(device)
-            self._described[device] = {"ordinal": device, "name": about.name, "uuid": str(getattr(about, "uuid", ""))}
-        return {"devices": [dict(self._described[device], allocations=count) for device, count in counts.items()]}
+        devices = []
+        for ordinal, count in self.allocations().items():
+            if ordinal not in self._described:
+                self._described[ordinal] = self._describe(ordinal)
+            devices.append(dict(self._described[ordinal], allocations=count))
+        return {"devices": devices}
 
-    def opened(self) -> list[int]:
+    def _describe(self, ordinal: int) -> dict[str, Any]:
+        about = self._torch.cuda.get_device_properties(ordinal)
+        uuid = str(getattr(about, "uuid", ""))
+        return {"ordinal": ordinal, "name": about.name, "uuid": uuid, "capability": f"{about.major}.{about.minor}"}
+
+    def _opened(self) -> list[int]:
         # A forked child has not started CUDA, and torch before 1.4 keeps no statistics.
         if not hasattr(self._torch._C, "_cuda_memoryStats") or not self._torch.cuda.is_initialized():
             return []
-        self._count = self._count or self._torch.cuda.device_count()
-        return [device for device in range(self._count) if self._torch._C._cuda_hasPrimaryContext(device)]
+        self._count = self._count or self._torch._C._cuda_getDeviceCount()
+        return [ordinal for ordinal in range(self._count) if self._torch._C._cuda_hasPrimaryContext(ordinal)]
 
-    def _statistics(self) -> dict[int, Any]:
-        found = {device: self._torch._C._cuda_memoryStats(device) for device in self.opened()}
-        if found:
-            self._busiest = max(found, key=lambda device: found[device]["allocation"]["all"]["allocated"])
-        return found
+    def _statistic(self, name: str, measure: str) -> dict[int, int]:
+        """Returns one figure of torch's allocator for each GPU."""
+        return {ordinal: self._torch._C._cuda_memoryStats(ordinal)[name]["all"][measure] for ordinal in self._opened()}
 
     def allocations(self) -> dict[int, int]:
-        """How many tensors each GPU has had so far. Nearly every kernel needs one, so this counts work."""
-        return {device: each["allocation"]["all"]["allocated"] for device, each in self._statistics().items()}
+        """Returns how many tensors each GPU has had so far. Nearly every kernel needs one, so this counts work."""
+        counts = self._statistic("allocation", "allocated")
+        if counts:
+            self._busiest = max(counts, key=counts.__getitem__)
+        return counts
 
     def allocated_bytes(self) -> int | None:
-        found = self._statistics()
-        return sum(each["allocated_bytes"]["all"]["current"] for each in found.values()) if found else None
+        sizes = self._statistic("allocated_bytes", "current")
+        return sum(sizes.values()) if sizes else None
+
+    def freed_blocks(self) -> int:
+        """Returns how many blocks of memory torch has given back to the driver."""
+        return sum(self._statistic("segment", "freed").values())
 
     def busy(self) -> bool:
-        """Whether work is still queued on the GPU that is used most."""
+        """Tells whether work is still queued on the GPU that is used most."""
         cuda = self._torch.cuda
-        if self._busiest is None and not self._statistics():
+        if self._busiest is None and not self.allocations():
             return False
         capturing = getattr(cuda, "is_current_stream_capturing", bool)
         # A query would spoil the capture of a graph. Asking about that needs a context on the current GPU.

@@ -1,4 +1,4 @@
-"""What one process has seen, kept on disk as it goes, so that a kill loses only the last moment."""
+"""Keeps what one process has seen on disk as it goes, so that a kill loses only the last moment."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ import contextlib
 import json
 import os
 from abc import ABC, abstractmethod
-from time import perf_counter, time
+from time import time
 from typing import Any
 
 from . import hooks
 
-# Processes share the wall clock, and intervals need the steady one.
-EPOCH = time() - perf_counter()
-
 
 class Part(ABC):
-    """One subject of the watcher's."""
+    """One subject that the watcher follows."""
 
     @abstractmethod
     def forget(self) -> None:
@@ -25,15 +22,25 @@ class Part(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Its share of the process's record. Called from any thread."""
+        """Returns this part's share of the process's record. It is called from any thread."""
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return ""
 
 
 class Journal:
-    """NAME.json is the present state, replaced whole. NAME.windows gets a line for each finished group of steps."""
+    """The files of one process.
+
+    NAME.json is the present state, and is replaced whole. NAME.windows gets a line for each finished window of steps.
+    """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._directory = os.getcwd()
+        self._directory = _working_directory()
         self.parts: list[Part] = []
         self.forget()
 
@@ -62,15 +69,18 @@ class Journal:
                 os.remove(self.stem + suffix)
 
     def _write(self) -> None:
-        lines = [json.dumps(self.windows.pop(0)) + "\n" for _ in range(len(self.windows))]
-        state: dict[str, Any] = dict(self._identity)
+        lines = []
+        while self.windows:
+            lines.append(json.dumps(self.windows.pop(0)) + "\n")
+        state: dict[str, Any] = dict(self._identity, written=time())
         for part in self.parts:
             state.update(hooks.safely(part.state) or {})
+        state["faults"] = hooks.faults
         # No descriptor stays open: programs close them all, and forks inherit them. A full disk only costs detail.
         with contextlib.suppress(OSError):
             if lines:
                 with open(self.stem + ".windows", "a", encoding="ascii") as file:
                     file.writelines(lines)
             with open(self.stem + ".new", "w", encoding="ascii") as file:
-                file.write(json.dumps(dict(state, faults=hooks.faults)))
+                file.write(json.dumps(state))
             os.replace(self.stem + ".new", self.stem + ".json")

@@ -5,30 +5,36 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType
-from typing import Iterator, Optional, Tuple
+from typing import Any, Iterator, Optional, Tuple
 
+from . import hooks
 from .hooks import HERE
 
 Place = Tuple[str, int]
 MaybePlace = Optional[Place]
 
+# Whose a file is. PYTHON is the standard library, generated code and the watcher itself.
 USER, LIBRARY, TORCH, PYTHON = range(4)
 MOST_FILES = 20_000
 STANDARD = os.path.dirname(os.__file__) + os.sep
 SCRIPTS = os.path.dirname(sys.executable or STANDARD) + os.sep
+# The file name and sys.argv[0] of a program that is given by -c or on stdin.
+PROGRAMS_WITHOUT_A_FILE = (("<string>", "-c"), ("<stdin>", "-"), ("<stdin>", ""))
+CO_OPTIMIZED = 1
 
 _kinds: dict[str, int] = {}
 
 
 def kind_of_file(path: str, module: str) -> int:
-    package = module.partition(".")[0]
     if path.startswith("<"):
-        # Generated code borrows the globals of its module; only -c and stdin are programs.
-        program = (path, (sys.argv or [""])[0]) in (("<string>", "-c"), ("<stdin>", "-"), ("<stdin>", ""))
-        return USER if program and module == "__main__" else PYTHON
+        # Generated code borrows the globals of its module, so the module's name is not enough.
+        first_argument = sys.argv[0] if sys.argv else ""
+        if module == "__main__" and (path, first_argument) in PROGRAMS_WITHOUT_A_FILE:
+            return USER
+        return PYTHON
     if path.startswith(HERE):
         return PYTHON
-    if package == "torch" or "torchinductor_" in path:
+    if module.partition(".")[0] == "torch" or "torchinductor_" in path:
         return TORCH
     if "site-packages" in path or "dist-packages" in path:
         return LIBRARY
@@ -41,17 +47,18 @@ def kind(frame: FrameType) -> int:
     path = frame.f_code.co_filename
     found = _kinds.get(path)
     if found is None:
-        found = kind_of_file(path, str(frame.f_globals.get("__name__")))
+        found = kind_of_file(path, module_name(frame))
         if len(_kinds) < MOST_FILES and path != "<string>":
             _kinds[path] = found
     return found
 
 
-def stack(frame: FrameType | None) -> Iterator[FrameType]:
-    """From the innermost frame outwards."""
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+def module_name(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def function_name(frame: FrameType) -> str:
+    return f"{module_name(frame)}.{frame.f_code.co_name}"
 
 
 def place(frame: FrameType) -> Place:
@@ -59,34 +66,63 @@ def place(frame: FrameType) -> Place:
 
 
 def caller() -> FrameType | None:
-    """The frame that called into the watcher."""
+    """Returns the frame that called into the watcher."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(HERE):
         frame = frame.f_back
     return frame
 
 
-def here() -> MaybePlace:
-    """The innermost line of the user's. For a program that is itself installed, the innermost outside torch."""
-    frame: FrameType | None = sys._getframe(1)
-    installed = None
+def stack() -> Iterator[FrameType]:
+    """Yields this thread's frames, from the one that called into the watcher outwards."""
+    frame = caller()
     while frame is not None:
-        found = kind(frame)
-        if found == USER:
-            return place(frame)
-        if found == LIBRARY and installed is None:
-            installed = frame
+        yield frame
         frame = frame.f_back
-    return place(installed) if installed else None
 
 
-def user_modules() -> list[dict[str, object]]:
-    """The globals of each. Read past __getattribute__, which makes a lazy module load."""
-    modules = [each for each in list(sys.modules.values()) if issubclass(type(each), type(sys))]
-    spaces = [object.__getattribute__(each, "__dict__") for each in modules]
-    return [
-        each
-        for each in spaces
-        if each.get("__name__") == "__main__"
-        or (isinstance(each.get("__file__"), str) and kind_of_file(each["__file__"], str(each.get("__name__"))) == USER)
-    ]
+def here() -> MaybePlace:
+    """Returns the user's innermost line. For a program that is itself installed, it is the innermost outside torch."""
+    installed = None
+    for frame in stack():
+        whose = kind(frame)
+        if whose == USER:
+            return place(frame)
+        if whose == LIBRARY and installed is None:
+            installed = place(frame)
+    return installed
+
+
+def user_lines() -> list[Place]:
+    """Returns all the user's lines on this thread's stack, the innermost first, or else the line of `here`."""
+    lines = [place(frame) for frame in stack() if kind(frame) == USER]
+    innermost = here()
+    if innermost and not lines:
+        return [innermost]
+    return lines
+
+
+def user_modules() -> list[dict[str, Any]]:
+    """Returns the globals of each of the user's modules."""
+    found = []
+    for name, namespace in hooks.namespaces():
+        path = namespace.get("__file__")
+        if name == "__main__" or (isinstance(path, str) and kind_of_file(path, name) == USER):
+            found.append(namespace)
+    return found
+
+
+def variables(frame: FrameType) -> dict[str, Any]:
+    """Returns a frame's local variables, and leaves the frame as it was."""
+    code = frame.f_code
+    if sys.version_info[:2] >= (3, 13) or not code.co_flags & CO_OPTIMIZED:
+        return dict(frame.f_locals)
+    # Up to Python 3.12, f_locals refills the very dictionary that locals() has handed to the program or a debugger.
+    if sys.gettrace() or {"locals", "vars", "exec", "eval"} & set(code.co_names):
+        return {}
+    snapshot = frame.f_locals
+    found = dict(snapshot)
+    # That dictionary stays with the frame, where it would keep the program's tensors alive.
+    for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        snapshot.pop(name, None)
+    return found

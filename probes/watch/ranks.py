@@ -1,4 +1,4 @@
-"""Which rank this is, and when in each step it reaches the points where ranks wait for each other."""
+"""Notes which rank this is, and when in each step it reaches the points where ranks wait for each other."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ import os
 from time import perf_counter
 from typing import Any
 
-from . import hooks
-from .forwards import Forwards
-from .journal import EPOCH, Part
+from . import hooks, places
+from .journal import Part
 from .steps import Steps
+from .timeline import EPOCH
 
 COLLECTIVES = ("all_reduce", "all_gather", "barrier", "broadcast", "reduce")
 
 
 class Ranks(Part):
-    def __init__(self, torch: Any, steps: Steps, forwards: Forwards) -> None:
-        self._torch, self._steps, self._forwards = torch, steps, forwards
-        self._attached = False
+    """This process among the others of its job. It has `joined` if it is in a process group."""
+
+    def __init__(self, torch: Any, steps: Steps) -> None:
+        self._torch = torch
+        self._steps = steps
         self.forget()
-        steps.on_begin.append(self._begin)
+        steps.on_begin.append(self._on_begin)
 
     def forget(self) -> None:
         self._rank: int | None = None
@@ -28,24 +30,26 @@ class Ranks(Part):
     def state(self) -> dict[str, Any]:
         return {"rank": self._rank, "joined": self._joined}
 
-    def _begin(self) -> None:
-        torch = self._torch
-        self._joined = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if not self._joined:
-            stated = os.environ.get("RANK", "")
-            self._rank = int(stated) if stated.isdigit() else None
-            return
-        self._rank = torch.distributed.get_rank()
-        if not self._attached:
-            self._attached = True
-            self._mark(torch.autograd, "backward")
-            if not self._forwards.compiled:  # a change to these would have it compile again
-                self._mark(torch.nn.parallel.DistributedDataParallel, "_pre_forward")
-                for name in COLLECTIVES:
-                    self._mark(torch.distributed, name)
+    def attach(self) -> None:
+        # The collectives themselves are in the tables of torch.compile. Each begins by calling this helper.
+        collectives = getattr(self._torch.distributed, "distributed_c10d", None)
+        hooks.wrap(collectives, "_rank_not_in_group", self._entering_a_collective)
+        hooks.wrap(self._torch.nn.parallel.DistributedDataParallel, "_pre_forward", lambda *_: self.arrive("forward"))
 
-    def _mark(self, owner: Any, name: str) -> None:
-        def arriving(*_: Any) -> None:
-            self._steps.marks.setdefault(name, EPOCH + perf_counter())
+    def arrive(self, point: str) -> None:
+        if self._joined:
+            self._steps.marks.setdefault(point, EPOCH + perf_counter())
 
-        hooks.wrap(owner, name, arriving)
+    def _entering_a_collective(self, *_: Any) -> None:
+        frame = places.caller()
+        if frame and frame.f_code.co_name in COLLECTIVES:
+            self.arrive(frame.f_code.co_name)
+
+    def _on_begin(self) -> None:
+        distributed = self._torch.distributed
+        self._joined = distributed.is_available() and distributed.is_initialized()
+        stated = os.environ.get("RANK", "")
+        if self._joined:
+            self._rank = distributed.get_rank()
+        elif stated.isdigit():
+            self._rank = int(stated)

@@ -1,86 +1,61 @@
-"""A thread that notes where the program is, several times a second, and keeps the journal up to date."""
+"""Runs a thread that notes where the program is, several times a second, and keeps the journal up to date."""
 
 from __future__ import annotations
 
 import _thread
-import contextlib
 import signal
 import sys
-import time
 from time import perf_counter, sleep
 from types import FrameType
 from typing import Any
 
-from . import hooks, places
+from . import collector, hooks, stacks, system
 from .journal import Journal, Part
+from .stacks import Stack
+from .stalls import Stalls
 from .steps import Steps
 
-SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S, INTERVAL_SHARE = 0.025, 0.2, 200
-LONG_STEP_S = 1
+SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S, INTERVAL_SHARE = 0.02, 0.2, 200
+SOONEST_WRITE_S, LATEST_WRITE_S, WRITE_SHARE = 0.25, 5, 10
 ERAS = 16
-MOST_STACKS, DEEPEST, MOST_THREADS = 300, 8, 16
+MOST_STACKS, MOST_THREADS = 300, 16
 GOLDEN = 0.6180339887
-AREAS = {"torch.nn.": "model", "torch.autograd": "model", "torch.optim": "model", "torch.utils.data": "loader"}
-
-
-def describe(innermost: FrameType, background: bool) -> Any:
-    """The user's lines from the inside out, the library function that they are in, and the part of torch if any."""
-    lines: list[places.Place] = []
-    called, area, installed = "", "", None
-    for frame in places.stack(innermost):
-        kind = places.kind(frame)
-        if kind == places.USER:
-            if len(lines) < DEEPEST:
-                lines.append(places.place(frame))
-        elif not frame.f_code.co_filename.startswith(hooks.HERE):
-            module = str(frame.f_globals.get("__name__"))
-            if not lines and (kind != places.PYTHON or not module.startswith(("threading", "runpy"))):
-                called = f"{module}.{frame.f_code.co_name}"
-            if kind == places.TORCH and area != "loader":
-                area = next((AREAS[name] for name in AREAS if module.startswith(name)), area)
-            elif kind == places.LIBRARY and installed is None:
-                installed = places.place(frame)
-    return tuple(lines or filter(None, [installed])), called, "background" if background else area
-
-
-def _processor_seconds(threads: list[int]) -> dict[int, float]:
-    """Of the program's own threads, on Linux. pthread_getcpuclockid would crash on one that has just ended."""
-    found: dict[int, float] = {}
-    if sys.platform == "linux":
-        known = getattr(sys.modules.get("threading"), "_active", {})
-        for thread in threads:
-            number = getattr(known.get(thread), "native_id", None)
-            if number:
-                with contextlib.suppress(OSError):
-                    found[thread] = time.clock_gettime(~number << 3 | 6)  # the kernel's name for the thread's clock
-    return found
 
 
 class Sampler(Part):
-    """Each era has the seconds of each stack over `size` steps. When the eras are used up, neighbours are merged."""
+    """The profile of the steps.
 
-    def __init__(self, journal: Journal, steps: Steps) -> None:
-        self._journal, self._steps = journal, steps
+    Each era has the seconds of each stack over the same number of steps. When all eras are used, neighbours are merged.
+    """
+
+    def __init__(self, journal: Journal, steps: Steps, stalls: Stalls) -> None:
+        self._journal = journal
+        self._steps = steps
+        self._stalls = stalls
         self.forget()
-        steps.on_begin.append(self._begin)
+        steps.on_begin.append(self._on_begin)
 
     def forget(self) -> None:
+        collector.resume()  # a fork may come in the middle of a sample
         self._running = False
         self._restart()
 
     def _restart(self) -> None:
-        self._kind, self._count, self._size = self._steps.kind, 0, 1
-        self._stacks: dict[Any, int] = {}
+        self._kind = self._steps.kind
+        self._step = self._samples = 0
+        self._era_size = 1
+        self._numbers: dict[Stack, int] = {}
         self._eras: list[dict[int, float]] = [{} for _ in range(ERAS)]
         self._pending: dict[int, float] = {}
-        self._used: dict[int, float] = {}
-        self._samples = 0
+        self._pending_samples = 0
+        self._processor_seconds: dict[int, float] = {}
 
     def state(self) -> dict[str, Any]:
-        eras = [[(number, round(seconds, 4)) for number, seconds in list(era.items())] for era in self._eras]
-        return {"profile": {"stacks": list(self._stacks), "eras": eras, "size": self._size, "samples": self._samples}}
+        eras = [list(era.items()) for era in self._eras]
+        profile = {"stacks": list(self._numbers), "eras": eras, "size": self._era_size, "samples": self._samples}
+        return {"profile": profile}
 
-    def _begin(self) -> None:
+    def _on_begin(self) -> None:
         if not self._running:
             self._running = True
             # Not through threading, where the program would see it and might wait for it.
@@ -89,46 +64,75 @@ class Sampler(Part):
     def _run(self) -> None:
         if sys.platform != "win32":
             signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))  # they are for the program's threads
-        began = last = perf_counter()
-        due, phase = began, 0.0
+        began = last = next_write = perf_counter()
+        phase = 0.0
+        interval = SHORTEST_INTERVAL_S
         while not self._journal.closed:
             phase = (phase + GOLDEN) % 1  # an even beat could keep in time with the steps
-            sleep(min(max(SHORTEST_INTERVAL_S, (last - began) / INTERVAL_SHARE), LONGEST_INTERVAL_S) * (0.5 + phase))
+            sleep(interval * (0.5 + phase))
             now = perf_counter()
+            collector.pause()
             # By the time that has passed, since a long call that holds the interpreter delays the sample.
             hooks.safely(self._sample, now - last)
-            last = now
-            if now >= due:
+            if now >= next_write:
                 hooks.safely(self._journal.write)
-                due = now + min(max(0.25, (now - began) / 10), 5)
+                next_write = now + min(max(SOONEST_WRITE_S, (now - began) / WRITE_SHARE), LATEST_WRITE_S)
+            interval = min(max(SHORTEST_INTERVAL_S, (now - began) / INTERVAL_SHARE), LONGEST_INTERVAL_S)
+            last = now
+            collector.resume()  # last, since even min() makes an object
 
     def _sample(self, seconds: float) -> None:
         if self._kind != self._steps.kind:
             self._restart()
-        if self._count != self._steps.count:
+        if self._step != self._steps.count:
             self._commit()
-        elif not self._steps.weight and sum(self._pending.values()) > LONG_STEP_S:
-            self._steps.weight = 1  # the steps may be over, and what follows them is worth watching too
-        frames = sys._current_frames()
-        main = frames.pop(self._steps.thread, None)
-        stacks = [describe(main, False)] if main else []
-        before, self._used = self._used, _processor_seconds(list(frames)[:MOST_THREADS])
-        working = [thread for thread, used in self._used.items() if used - before.get(thread, used) > seconds / 4]
-        stacks += [describe(frames[thread], True) for thread in working]
-        self._samples += 1
-        for stack in stacks:
-            if stack not in self._stacks and len(self._stacks) >= MOST_STACKS:
-                stack = stack[0][:1] if len(self._stacks) < 2 * MOST_STACKS else (), "", stack[2]
-            number = self._stacks.setdefault(stack, len(self._stacks))
-            self._pending[number] = self._pending.get(number, 0.0) + seconds
+        threads = stacks.of_other_threads()
+        frames = threads.pop(self._steps.thread, None)
+        if frames:
+            stack = stacks.describe(frames)
+            self._stalls.sample(stack, frames[0], seconds)
+            self._add(stack, seconds)
+            self._pending_samples += 1
+        for frames in self._working(threads, seconds):
+            self._add(stacks.describe(frames)._replace(area="background"), seconds)
+
+    def _working(self, threads: dict[int, list[FrameType]], seconds: float) -> list[list[FrameType]]:
+        """Returns the frames of the threads that have computed for a good part of the time since the last sample."""
+        before, self._processor_seconds = self._processor_seconds, {}
+        found = []
+        for thread in list(threads)[:MOST_THREADS]:
+            used = system.processor_seconds(thread)
+            if used is not None:
+                self._processor_seconds[thread] = used
+                if used - before.get(thread, used) > seconds / 4:
+                    found.append(threads[thread])
+        return found
+
+    def _add(self, stack: Stack, seconds: float) -> None:
+        if stack not in self._numbers and len(self._numbers) >= MOST_STACKS:
+            lines = stack.lines[:1] if len(self._numbers) < 2 * MOST_STACKS else ()
+            stack = Stack(lines, "", stack.area, "")
+        number = self._numbers.setdefault(stack, len(self._numbers))
+        self._pending[number] = self._pending.get(number, 0.0) + seconds
 
     def _commit(self) -> None:
-        """Only once the step has ended, which leaves out what the program does after its last."""
-        while self._count // self._size >= ERAS:
-            pairs = zip(self._eras[::2], self._eras[1::2])
-            merged = [{key: one.get(key, 0.0) + two.get(key, 0.0) for key in {*one, *two}} for one, two in pairs]
-            self._eras, self._size = merged + [{} for _ in merged], self._size * 2
-        era = self._eras[self._count // self._size]
-        for number, seconds in self._pending.items():
-            era[number] = era.get(number, 0.0) + seconds
-        self._pending, self._count = {}, self._steps.count
+        """Books the samples of a step once it has ended, which leaves out what the program does after its last."""
+        while self._step // self._era_size >= ERAS:
+            self._merge_eras()
+        _add_into(self._eras[self._step // self._era_size], self._pending)
+        self._samples += self._pending_samples
+        self._pending = {}
+        self._pending_samples = 0
+        self._step = self._steps.count
+
+    def _merge_eras(self) -> None:
+        merged: list[dict[int, float]] = [{} for _ in range(ERAS)]
+        for index, era in enumerate(self._eras):
+            _add_into(merged[index // 2], era)
+        self._eras = merged
+        self._era_size *= 2
+
+
+def _add_into(era: dict[int, float], more: dict[int, float]) -> None:
+    for number, seconds in more.items():
+        era[number] = era.get(number, 0.0) + seconds

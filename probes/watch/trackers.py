@@ -1,4 +1,4 @@
-"""What Sacred spends on the output that it has captured."""
+"""Times what Sacred spends on the output that it has captured."""
 
 from __future__ import annotations
 
@@ -13,34 +13,39 @@ _clock = getattr(time, "thread_time", time.perf_counter)
 
 
 class Sacred(Part):
+    """The heartbeats of a Sacred experiment, at each of which all the output so far is filtered and stored."""
+
     def __init__(self) -> None:
         self._made: places.MaybePlace = None
-        self._filter: places.MaybePlace = None
         self.forget()
 
     def forget(self) -> None:
-        self._beats, self._characters, self._seconds, self._filtered = 0, 0, 0.0, False
+        self._beats = self._characters = 0
+        self._seconds = 0.0
+        self._filtered = False
 
     def state(self) -> dict[str, Any]:
+        if not self._beats:
+            return {}
         captured = {
             "made": self._made,
-            "filter": self._filter if self._filtered else None,
-            "beats": self._beats,
+            "filtered": self._filtered,
             "characters": self._characters,
             "seconds": self._seconds,
         }
-        return {"captured": captured if self._beats else None}
+        return {"captured": captured}
 
     def attach(self, sacred: Any) -> None:
-        hooks.wrap(sacred.Experiment, "__setattr__", self._setting)
-        hooks.wrap(sacred.run.Run, "_emit_heartbeat", lambda arguments, _: (arguments[0], _clock()), self._beaten)
+        hooks.wrap(sacred.Experiment, "__init__", after=self._constructed)
+        hooks.wrap(sacred.run.Run, "_emit_heartbeat", self._beating, self._has_beaten)
 
-    def _setting(self, arguments: Any, _: Any) -> None:
-        if arguments[1] == "captured_out_filter":  # the constructor sets it to None
-            self._made = self._made or places.here()
-            self._filter = places.here() if arguments[2] else None
+    def _constructed(self, *_: Any) -> None:
+        self._made = places.here()
 
-    def _beaten(self, token: Any, _: Any) -> None:
+    def _beating(self, arguments: Any, _: Any) -> Any:
+        return arguments[0], _clock()
+
+    def _has_beaten(self, token: Any, _: Any) -> None:
         run, began = token
         self._beats += 1
         self._seconds += _clock() - began

@@ -10,21 +10,35 @@ from typing import Any
 from . import hooks
 from .cuda_start import CudaStart
 from .ending import Ending
+from .imports import Imports
 from .journal import Journal, Part
+from .steps import in_a_loader_worker
 from .trackers import Sacred
+
+# The variables that decide which torch is imported and which GPUs it finds, by how their names begin.
+# The loader and Python read theirs when the process starts, and the others are read when they are first needed.
+READ_AT_START = ("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE", "LD_", "DYLD_", "CONDA_PREFIX", "VIRTUAL_ENV")
+READ_LATER = ("CUDA_", "NVIDIA_VISIBLE", "HIP_", "ROCR_", "HSA_", "PYTORCH_", "TORCH_", "LOCAL_RANK")
+
+
+def _variables(beginnings: tuple[str, ...]) -> dict[str, str]:
+    return {name: os.environ.get(name, "") for name in list(os.environ) if name.startswith(beginnings)}
 
 
 class Watcher(Part):
+    """The watcher of one process. Its own part of the record says which Python and which torch that is."""
+
     def __init__(self, folder: str) -> None:
         self._journal = Journal(folder)
-        self._ending, self._start, sacred = Ending(self._journal), CudaStart(self._journal), Sacred()
+        self._ending = Ending(self._journal)
+        self._start = CudaStart(self._journal)
+        sacred = Sacred()
         self._journal.parts += [self, self._ending, self._start, sacred]
-        self._methods: Any = None
-        self._build: dict[str, Any] | None = None
+        self._version: str | None = None
+        self._first_variables = _variables(READ_AT_START)
 
-        self._imports = hooks.Imports()
+        self._imports = Imports()
         sys.meta_path.insert(0, self._imports)
-        self._imports.on("torch._tensor", self._with_tensors)
         self._imports.on("torch", self._with_torch)
         self._imports.on("sacred", sacred.attach)
         atexit.register(hooks.safely, self._finish)  # the first to register is the last to run
@@ -40,33 +54,30 @@ class Watcher(Part):
         """A forked child has the same Python and the same torch."""
 
     def state(self) -> dict[str, Any]:
-        python = {"executable": sys.executable, "version": ".".join(map(str, sys.version_info[:3]))}
-        return {"python": python, "torch": self._build}
-
-    def _with_tensors(self, module: Any) -> None:
-        from . import training
-
-        self._methods = training.Methods(module.Tensor)
+        return {
+            "python": {"executable": sys.executable, "version": ".".join(map(str, sys.version_info[:3]))},
+            "torch": self._version,
+            "variables": {**self._first_variables, **_variables(READ_LATER)},
+        }
 
     def _with_torch(self, torch: Any) -> None:
         if not hasattr(torch, "Tensor"):  # a stray torch.py
             return
-        from . import training
+        from .training import Training
 
-        version = torch.version
-        self._build = {"version": str(torch.__version__), "cuda": version.cuda, "hip": getattr(version, "hip", None)}
+        self._version = str(torch.__version__)
         hooks.safely(self._ending.attach)
-        hooks.safely(training.attach, torch, self._journal, self._imports, self._start, self._methods)
+        hooks.safely(lambda: Training(torch, self._journal, self._start).attach(self._imports))
         self._journal.write()
 
     def _finish(self) -> None:
         hooks.safely(self._ending.finish)
-        data = sys.modules.get("torch.utils.data")
-        if data and data.get_worker_info():
+        if in_a_loader_worker():
             self._journal.discard()  # spawned workers come and go with every epoch
-        elif self._build or self._ending.state()["failure"]:
+        elif self._version or self._ending.failure:
             self._journal.write(last=True)
 
 
 def start(folder: str) -> None:
+    """Is called by sitecustomize. `folder` takes the records."""
     Watcher(folder)

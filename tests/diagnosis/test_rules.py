@@ -46,6 +46,7 @@ def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
     # What only `scan` and `run` observe is covered beside their own tests.
     rules = [rule for rule in book.rules.values() if rule.id in {row.rule for row in ROWS + PASTES}]
     observed = ("forked", "in-workers", "in-code", "in-code-late", "anomaly", "measured")
+    observed += ("module-behind", "module-unregistered", "attribute-behind", "tensor-behind", "input-behind")
     seen = {id(each.case) for rule in rules for patient in patients for each in observe(rule, patient)}
     assert {book.families[name].name for name, rule in book.rules.items() if rule not in rules} <= {"code", "training"}
     assert [

@@ -5,7 +5,10 @@ from typing import Literal
 from envdoctor.model.facts.program import Location
 from envdoctor.model.facts.record import Public, Record
 
-FEWEST_STEPS = 8
+FEWEST_STEPS, FEWEST_SAMPLES = 8, 20
+# Below any of these, a model gains too little from a GPU to speak of.
+SMALLEST_NETWORK, SHORTEST_CPU_STEP_S, SHORTEST_CPU_TOTAL_S, SMALLEST_MODEL_SHARE = 10_000, 0.003, 0.3, 0.3
+SHORTEST_STALL_S, SHORTEST_EARLY_STALL_S, STALL_FACTOR, STUCK_SHARE = 3, 30, 2, 0.8
 
 
 class Span(Record, frozen=True):
@@ -55,6 +58,46 @@ class Line(Record, frozen=True):
     area: Literal["model", "loader", "background"] | None = None
 
 
+class Spot(Record, frozen=True):
+    """A line and its share of the time in steps. `doing` is the work, or a library's function, that the line was in."""
+
+    location: Location | None
+    share: float
+    doing: str | None = None
+
+
+class Cost(Record, frozen=True):
+    """Something that a line does again and again, with its `calls` and `seconds` in a step in which it does it.
+
+    `share` is of the time in all steps. `inside` is the library function that makes the calls, `mib` the size of an
+    upload, and `blocks` the pieces of GPU memory that a call gave back. `steps` is the share of steps that do it.
+    """
+
+    location: Location | None
+    calls: float
+    seconds: float
+    share: float
+    inside: str | None = None
+    mib: float | None = None
+    blocks: float | None = None
+    steps: float | None = None
+
+
+class Network(Record, frozen=True):
+    """The largest model that was called, and the line that first called a model.
+
+    It is `on_cpu` only if the GPU had next to no work either. `float32` says that nothing lowered the precision, and
+    `queued` is the share of steps at whose end the GPU was still working.
+    """
+
+    location: Location | None
+    parameters: int
+    on_cpu: bool = False
+    float32: bool = False
+    compiled: bool = False
+    queued: float | None = None
+
+
 class Hoard(Record, frozen=True):
     """A variable that grew, and the line that adds to it. With `graph`, it holds on to autograd's graphs."""
 
@@ -73,7 +116,11 @@ class Lateness(Record, frozen=True):
 
 
 class Loop(Record, frozen=True):
-    """The steps of one process. The first is counted in `steps` and is in no span, since its start is not known."""
+    """The steps of one process. The first is counted in `steps` and is in no span, since its start is not known.
+
+    `in_model` is the share of the samples that were in the model or the optimizer. `syncs` are the lines that wait for
+    the GPU many times in a step, `emptied` those that empty its cache, and `pageable` those that upload unpinned data.
+    """
 
     marked_by: Literal["optimizer", "forward", "batch"]
     steps: int
@@ -87,6 +134,12 @@ class Loop(Record, frozen=True):
     lines: list[Line] = []
     hoards: list[Hoard] = []
     lateness: Lateness | None = None
+    in_model: float | None = None
+    spots: list[Spot] = []
+    network: Network | None = None
+    syncs: list[Cost] = []
+    emptied: list[Cost] = []
+    pageable: list[Cost] = []
 
     @property
     def seconds(self) -> float:
@@ -98,12 +151,29 @@ class Loop(Record, frozen=True):
 
     @property
     def enough(self) -> bool:
-        """To judge."""
+        """Whether there are enough steps to judge."""
         return self.timed >= FEWEST_STEPS and self.seconds > 0
 
     @property
     def median(self) -> float:
         return sorted(span.median for span in self.spans)[len(self.spans) // 2] if self.spans else 0.0
+
+    @property
+    def starved(self) -> float:
+        return sum(span.starved for span in self.spans)
+
+    @property
+    def well_sampled(self) -> bool:
+        return self.samples >= FEWEST_SAMPLES
+
+    @property
+    def computes_on_cpu(self) -> bool:
+        """Whether the model runs on the CPU, and takes long enough there for a GPU to matter."""
+        if not (self.network and self.network.on_cpu and self.network.parameters >= SMALLEST_NETWORK and self.enough):
+            return False
+        share = 1.0 if self.in_model is None else self.in_model
+        seconds = share * (self.seconds - self.starved)
+        return share >= SMALLEST_MODEL_SHARE and seconds >= max(SHORTEST_CPU_TOTAL_S, SHORTEST_CPU_STEP_S * self.timed)
 
 
 class Reading(Record, frozen=True):
@@ -118,25 +188,95 @@ class Reading(Record, frozen=True):
 
 
 class Load(Record, frozen=True):
-    """What NVML said, during the steps, of a GPU that the program used. It counts other programs too."""
+    """What NVML said, during the steps, of a GPU that the program used. It counts other programs too.
+
+    `index` is nvidia-smi's number, `label` is what the program calls the GPU, and `product` is its model.
+    """
 
     index: int
     readings: list[Reading]
+    label: Public | None = None
+    product: Public | None = None
+    capability: Public | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label or f"GPU {self.index}"
 
     @property
     def utilization(self) -> float:
-        return sum(each.utilization for each in self.readings) / max(1, len(self.readings))
+        return sum(reading.utilization for reading in self.readings) / max(1, len(self.readings))
 
 
 class Failure(Record, frozen=True):
-    """The first line of the error that ended the program, and the user's line that it came through."""
+    """The first line of the error that ended the program, and the user's line that it came through.
+
+    `needless_graphs` is a line that was evaluating a model with gradients on, which nothing then used.
+    """
 
     error: str
     location: Location | None = None
+    needless_graphs: Location | None = None
+
+
+class Stall(Record, frozen=True):
+    """The time for which a process had got nowhere, after `steps` steps, and its longest such time before.
+
+    It spent a `share` of that time at `location`, in the library function `called`.
+    """
+
+    location: Location | None
+    seconds: float
+    steps: int
+    share: float
+    longest_before: float = 0.0
+    called: str | None = None
+    rank: int | None = None
+
+    @property
+    def stuck(self) -> bool:
+        """Whether it stood in one place, for far longer than it had ever paused."""
+        shortest = SHORTEST_STALL_S if self.steps >= FEWEST_STEPS else SHORTEST_EARLY_STALL_S
+        return self.share >= STUCK_SHARE and self.seconds >= max(shortest, STALL_FACTOR * self.longest_before)
+
+
+class Compilation(Record, frozen=True):
+    """A function that torch.compile compiled several `times`, in so many different `steps`.
+
+    `seconds` leaves out the first time. `last` is how far through the steps the last time was, from 0 to 1, and
+    `reason` is torch's for that time. If torch `gave_up`, it runs the function uncompiled.
+    """
+
+    function: str
+    location: Location | None
+    times: int
+    seconds: float
+    steps: int
+    last: float | None = None
+    reason: str | None = None
+    gave_up: bool = False
+
+
+class Threads(Record, frozen=True):
+    """The threads that torch computes with, in all `processes` together, and the processors that they share.
+
+    `ready` is how many threads wanted a processor, on average, and `waiting` the share of that time without one.
+    """
+
+    count: int
+    processes: int
+    cores: float
+    ready: float
+    waiting: float
 
 
 class Run(Record, frozen=True):
-    """`program` leaves out the arguments, which may be secret. `faults` are errors inside the watcher."""
+    """One watched command. `program` leaves out the arguments, which may be secret.
+
+    `evaluations` are the calls of a model that came after a process's last optimizer step. `found_no_gpu` is a line
+    that asked for a GPU in vain, and `gpus_hidden` says that CUDA_VISIBLE_DEVICES turned off GPUs that are there.
+    `faults` are errors inside the watcher.
+    """
 
     seconds: float
     program: str = ""
@@ -149,7 +289,23 @@ class Run(Record, frozen=True):
     loops: list[Loop] = []
     loads: list[Load] = []
     faults: list[str] = []
+    evaluations: list[Loop] = []
+    stalls: list[Stall] = []
+    compilations: list[Compilation] = []
+    threads: Threads | None = None
+    found_no_gpu: Location | None = None
+    gpus_hidden: bool = False
 
     @property
     def failed(self) -> bool:
         return self.status != 0 and not self.stopped_by
+
+    @property
+    def loop_on_cpu(self) -> Loop | None:
+        """The first loop whose model is on the CPU, unless another process is using a GPU."""
+        if any(loop.gpus and not (loop.network and loop.network.on_cpu) for loop in self.loops):
+            return None
+        for loop in self.loops:
+            if loop.computes_on_cpu or (self.found_no_gpu and loop.network and loop.network.on_cpu):
+                return loop
+        return None

@@ -99,4 +99,4 @@ def over_time(series: Series, seconds: float) -> str:
         f'<path d="M{left} {bottom}{stairs}V{bottom}Z" fill="{COLOURS[0]}" opacity=".2"/>',
         f'<path d="M{left} {y(series.points[0][1]):.1f}{stairs}" fill="none" stroke="{COLOURS[0]}" stroke-width="2"/>',
     ]
-    return _svg(caption(series).replace(":", " over the run:", 1), bottom + 30, parts)
+    return _svg(caption(series).replace(": ", " over the run: ", 1), bottom + 30, parts)

@@ -1,17 +1,18 @@
-"""From the records of processes to their loops: which are ranks, and how their steps went."""
+"""Turns the records of processes into their loops: which are ranks, and how their steps went."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from statistics import mean, median, median_low
 
-from envdoctor.model.facts.run import Hoard, Lateness, Loop, Source, Span
-from envdoctor.sources.run import samples
-from envdoctor.sources.run.records import Kind, Place, Process, Window
-from envdoctor.sources.run.source import Sources
+from msgspec.structs import replace
 
-MOST_SPANS, MOST_SPANS_OF_A_RUN = 60, 600
-MOST_LOOPS = 64
+from envdoctor.model.facts.run import FEWEST_SAMPLES, Hoard, Lateness, Loop, Source, Span
+from envdoctor.sources.run import costs, samples
+from envdoctor.sources.run.code import Code
+from envdoctor.sources.run.records import Grown, Kind, Place, Process, Window
+
+FEWEST_SPANS, MOST_SPANS, MOST_SPANS_OF_A_RUN = 12, 60, 600
+MOST_LOOPS, MOST_SOURCES, MOST_HOARDS = 64, 4, 4
 FEWEST_ARRIVALS = 10
 WARM_UP_S = 30
 MIB = 1 << 20
@@ -19,129 +20,195 @@ KINDS: tuple[Kind, ...] = ("optimizer", "forward", "batch")
 
 
 def windows(process: Process) -> list[Window]:
-    """Of the most telling kind of step, unless that took only a moment: a linear probe after hours of inference."""
-    by_kind = [found for kind in KINDS if (found := [each for each in process.windows if each.kind == kind])]
+    """Returns the windows of the most telling kind of step.
+
+    A kind that took only a moment is passed over, such as a linear probe after hours of inference.
+    """
     shortest = process.seconds / 10 if process.seconds > WARM_UP_S else 0
-    return next((found for found in by_kind if sum(each.seconds for each in found) >= shortest), [])
+    for kind in KINDS:
+        found = [window for window in process.windows if window.kind == kind]
+        if found and sum(window.seconds for window in found) >= shortest:
+            return found
+    return []
+
+
+def _stepping_ancestor(process: Process, by_pid: dict[int, Process]) -> Process | None:
+    child = process
+    # A process id can be used again, so a parent must also be older.
+    while (parent := by_pid.get(child.parent)) and parent.started < child.started:
+        if windows(parent):
+            return parent
+        child = parent
+    return None
 
 
 def stepping(processes: list[Process]) -> list[Process]:
-    """Without the helpers that a stepping process has started, which inherit its RANK and may run a model too."""
-    by_pid, found = {each.pid: each for each in processes}, []
+    """Returns the processes that made steps, by rank.
+
+    The helpers that such a process has started are left out. They inherit its RANK, and may run a model too.
+    """
+    by_pid = {process.pid: process for process in processes}
+    found = []
     for process in filter(windows, processes):
-        elder = by_pid.get(process.parent)
-        while elder and not windows(elder) and elder.started < process.started:
-            older = by_pid.get(elder.parent)
-            elder = older if older and older.started < elder.started else None
-        if elder and windows(elder) and not process.joined:
-            if windows(process)[0].kind != "optimizer" and elder.seconds > process.seconds / 10:
+        ancestor = _stepping_ancestor(process, by_pid)
+        if ancestor and not process.joined:
+            if windows(process)[0].kind != "optimizer" and ancestor.seconds > process.seconds / 10:
                 continue
             process.rank = None
         found.append(process)
-    longest = sorted(found, key=lambda each: -each.seconds)[:MOST_LOOPS]
-    return sorted(longest, key=lambda each: (each.rank is None, each.rank or 0))
+    longest = sorted(found, key=lambda process: -process.seconds)[:MOST_LOOPS]
+    return sorted(longest, key=lambda process: (process.rank is None, process.rank or 0))
 
 
 def _middle(values: Sequence[int | None]) -> int | None:
-    known = [each for each in values if each is not None]
+    known = [value for value in values if value is not None]
     return median_low(known) if known else None
 
 
 def _last_mib(values: Sequence[int | None]) -> float | None:
-    return next((round(each / MIB, 2) for each in reversed(values) if each is not None), None)
+    known = [value for value in values if value is not None]
+    return round(known[-1] / MIB, 2) if known else None
+
+
+def _spent(group: list[Window], purpose: str) -> float:
+    return round(sum(window.spent.get(purpose, 0.0) for window in group), 6)
 
 
 def _span(group: list[Window], began: float) -> Span:
-    def spent(purpose: str) -> float:
-        return round(sum(each.spent.get(purpose, 0.0) for each in group), 6)
-
-    steps = sum(each.steps for each in group)
     return Span(
         end=round(group[-1].end - began, 3),
-        steps=steps,
-        seconds=round(sum(each.seconds for each in group), 6),
-        median=round(median(each.median for each in group), 7),
-        paused=spent("paused"),
-        starved=spent("starved"),
-        collecting=spent("collecting"),
-        host_mib=_last_mib([each.host for each in group]),
-        reserved_mib=_last_mib([each.reserved for each in group]),
-        gpu_mib=_last_mib([each.gpu for each in group]),
-        inputs=_middle([each.inputs for each in group]),
-        parameters=_middle([each.parameters for each in group]),
-        trained=_middle([each.trained for each in group]),
+        steps=sum(window.steps for window in group),
+        seconds=round(sum(window.seconds for window in group), 6),
+        median=round(median(window.median for window in group), 7),
+        paused=_spent(group, "paused"),
+        starved=_spent(group, "starved"),
+        collecting=_spent(group, "collecting"),
+        host_mib=_last_mib([window.host for window in group]),
+        reserved_mib=_last_mib([window.reserved for window in group]),
+        gpu_mib=_last_mib([window.gpu for window in group]),
+        inputs=_middle([window.inputs for window in group]),
+        parameters=_middle([window.parameters for window in group]),
+        trained=_middle([window.trained for window in group]),
     )
 
 
-def _sources(process: Process, own: list[Window], stacks: list[samples.Stack], sources: Sources) -> Iterator[Source]:
+def _spans(own: list[Window], loop_count: int, began: float) -> list[Span]:
+    """Merges windows into spans of about equal numbers of steps. With many loops, each gets fewer."""
+    count = max(FEWEST_SPANS, min(MOST_SPANS, MOST_SPANS_OF_A_RUN // loop_count))
+    groups: dict[int, list[Window]] = defaultdict(list)
+    for window in own:
+        steps_before = window.count - window.steps - 1
+        groups[steps_before * count // (own[-1].count - 1)].append(window)
+    return [_span(group, began) for group in groups.values()]
+
+
+def _loaders(process: Process, own: list[Window], stacks: list[samples.Stack], code: Code) -> Iterator[Source]:
     for loader in process.loaders:
-        waiting, starting = (
-            round(sum(each.spent.get(f"{purpose} {loader.number}", 0.0) for each in own), 6)
-            for purpose in ("waiting", "starting")
-        )
+        waiting = _spent(own, f"waiting {loader.number}")
+        starting = _spent(own, f"starting {loader.number}")
+        if not waiting and not starting:
+            continue
         # Under a framework the user's line is only `trainer.fit()`, and the one to change is where the loader is made.
-        direct = loader.place and sources.file(loader.place[0]).takes_next(loader.place[1])
-        location = sources.locate(loader.place if direct else loader.made or loader.place)
-        if waiting or starting:
-            busiest = sources.locate(samples.busiest_inside(stacks, loader.place))
-            yield Source(location, waiting, loader.batches, loader.workers, starting, busiest)
+        place = loader.place
+        if not (place and code.file(place[0]).takes_next(place[1])):
+            place = loader.made or place
+        busiest = code.locate(samples.busiest_inside(stacks, loader.place))
+        yield Source(code.locate(place), waiting, loader.batches, loader.workers, starting, busiest)
 
 
-def _hoards(process: Process, step: list[Place], sources: Sources) -> Iterator[Hoard]:
-    seen = [place for stack in process.profile.stacks for place in stack[0]]
-    for grown in sorted(process.hoards, key=lambda each: -each.bytes):
-        paths = dict.fromkeys([grown.path, *(path for path, _ in (*step, *seen))])
-        places = [(path, line) for path in paths for line in sources.file(path).additions(grown.name)]
-        # A tensor with a graph is only carried from step to step if nothing in the loop starts it afresh.
-        places = [each for each in places if grown.bytes or not sources.file(each[0]).restarts(grown.name, each[1])]
+def _growing_line(grown: Grown, paths: list[str], step: list[Place], code: Code) -> Place | None:
+    """Returns the line that adds to a variable, and if there are several, the one in the loop that holds the step."""
+    candidates = []
+    for path in dict.fromkeys([grown.path, *paths]):
+        file = code.file(path)
+        for line in file.additions(grown.name):
+            # A tensor with a graph is only carried from step to step if nothing in the loop starts it afresh.
+            if not grown.bytes and file.restarts(grown.name, line):
+                continue
+            if any(place[0] == path and file.loop(line) in file.around(place[1]) for place in step):
+                return path, line
+            candidates.append((path, line))
+    return candidates[0] if candidates else None
 
-        def beside_the_step(place: Place) -> bool:
-            file = sources.file(place[0])
-            return any(path == place[0] and file.loop(place[1]) in file.around(line) for path, line in step)
 
-        if location := sources.locate(next(filter(beside_the_step, places), None) or next(iter(places), None)):
-            yield Hoard(grown.name, location, round(grown.bytes / MIB, 2), grown.graph, grown.bounded)
+def _hoards(process: Process, step: list[Place], code: Code) -> list[Hoard]:
+    paths = [path for path, _ in step]
+    for stack in process.profile.stacks:
+        paths += [path for path, _ in stack.lines]
+    found = []
+    for grown in sorted(process.hoards, key=lambda grown: -grown.bytes):
+        if location := code.locate(_growing_line(grown, paths, step, code)):
+            found.append(Hoard(grown.name, location, round(grown.bytes / MIB, 2), grown.graph, grown.bounded))
+    return found[:MOST_HOARDS]
 
 
 def _arrivals(process: Process) -> dict[tuple[int, str], float]:
-    """When it reached each kind of collective, in the steps at which every rank notes that."""
-    steps = (step for window in windows(process) for step in window.arrivals)
-    return {(count, mark): at for count, marks in steps for mark, at in marks.items()}
+    """Returns when a process reached each kind of collective, in the steps at which every rank notes that."""
+    found = {}
+    for window in windows(process):
+        for step, marks in window.arrivals:
+            for point, moment in marks.items():
+                found[step, point] = moment
+    return found
 
 
-def lateness(process: Process, ranks: list[Process]) -> Lateness | None:
-    others = [_arrivals(rank) for rank in ranks if rank.rank != process.rank]
+def _lateness(process: Process, everyone: list[Process]) -> Lateness | None:
+    others = [_arrivals(other) for other in everyone if other.joined and other.rank != process.rank]
+    if not process.joined or not others:
+        return None
     delays: dict[str, list[float]] = defaultdict(list)
-    for key, at in _arrivals(process).items():
-        if others and all(key in each for each in others):
-            delays[key[1]].append(at - max(each[key] for each in others))
-    worst = max((each for each in delays.values() if len(each) >= FEWEST_ARRIVALS), key=median, default=None)
-    return Lateness(round(median(worst), 6), round(mean(each > 0 for each in worst), 2)) if worst else None
+    for (step, point), moment in _arrivals(process).items():
+        if all((step, point) in other for other in others):
+            delays[point].append(moment - max(other[step, point] for other in others))
+    worst = max((series for series in delays.values() if len(series) >= FEWEST_ARRIVALS), key=median, default=None)
+    if worst is None:
+        return None
+    return Lateness(round(median(worst), 6), round(mean(delay > 0 for delay in worst), 2))
 
 
-def loop(process: Process, others: list[Process], began: float, sources: Sources) -> Loop:
-    own = windows(process)
-    steps, kind = own[-1].count, own[0].kind
-    count = max(12, min(MOST_SPANS, MOST_SPANS_OF_A_RUN // len(others)))
-    groups = groupby(own, lambda each: (each.count - each.steps - 1) * count // (steps - 1))
-    step = process.step_stacks.get(kind, [])
-    # The samples are of the last kind of step.
-    stacks = samples.stacks(process, steps) if process.windows[-1].kind == kind else []
-    found = [
-        *_sources(process, own, stacks, sources),
-        *samples.other_sources(stacks, process, step, steps - 1, sources),
-    ]
+def _outline(process: Process, own: list[Window], step: list[Place], spans: list[Span], code: Code) -> Loop:
+    """Returns what a process's loop and its evaluation both have."""
     return Loop(
-        marked_by=kind,
-        steps=steps,
-        spans=[_span(list(group), began) for _, group in groups],
+        marked_by=own[0].kind,
+        steps=own[-1].count,
+        spans=spans,
         rank=process.rank,
-        location=sources.locate(step[0] if step else None),
-        gpus=[f"cuda:{each.ordinal} ({each.name})" for each in process.devices if each.allocations],
-        transfers=round(sum(each.spent.get("transfers", 0.0) for each in own), 6),
-        sources=sorted(found, key=lambda each: -each.seconds - each.starting)[:4],
-        samples=process.profile.samples if stacks else 0,
-        lines=samples.lines(stacks, sources),
-        hoards=list(_hoards(process, step, sources))[:4],
-        lateness=lateness(process, [each for each in others if each.joined]) if process.joined else None,
+        location=code.locate(step[0] if step else None),
+        gpus=[f"cuda:{device.ordinal} ({device.name})" for device in process.devices if device.allocations],
+        hoards=_hoards(process, step, code),
     )
+
+
+def loop(process: Process, everyone: list[Process], began: float, code: Code) -> Loop:
+    """Returns the loop of a process. `everyone` holds all the processes that made steps."""
+    own = windows(process)
+    steps = own[-1].count
+    step = process.step_stacks.get(own[0].kind, [])
+    # The samples are of the last kind of step.
+    stacks = samples.stacks(process, steps) if process.windows[-1].kind == own[0].kind else []
+    sample_count = process.profile.samples if stacks else 0
+    sources = [
+        *_loaders(process, own, stacks, code),
+        *samples.OtherSources(stacks, process, step, code).over(steps - 1),
+    ]
+    found = replace(
+        _outline(process, own, step, _spans(own, len(everyone), began), code),
+        transfers=round(process.share_of_steps(_spent(own, "transfers")) * sum(window.seconds for window in own), 6),
+        sources=sorted(sources, key=lambda source: -source.seconds - source.starting)[:MOST_SOURCES],
+        samples=sample_count,
+        lines=samples.lines(stacks, code),
+        lateness=_lateness(process, everyone),
+        network=costs.network(process, steps, code),
+        syncs=costs.of_tallies(process.syncs, process, code),
+        emptied=costs.of_tallies(process.emptied, process, code),
+        pageable=costs.of_pageable_uploads(process, code),
+    )
+    if sample_count < FEWEST_SAMPLES:
+        return found
+    return replace(found, in_model=samples.in_model(stacks), spots=samples.spots(stacks, process, code))
+
+
+def evaluation(process: Process, loop_count: int, began: float, code: Code) -> Loop:
+    """Returns the calls of a model that came after the last optimizer step of a process that has such calls."""
+    own = process.evaluation
+    return _outline(process, own, process.step_stacks.get("evaluation", []), _spans(own, loop_count, began), code)

@@ -28,11 +28,14 @@ shutil.rmtree(sys.argv[1], ignore_errors=True)
 
 
 class Relay:
+    """The signals that envdoctor has `received` and not yet dealt with."""
+
     def __init__(self, witness: "subprocess.Popen[bytes] | None") -> None:
         self._witness = witness
         self.received: queue.SimpleQueue[int] = queue.SimpleQueue()
 
     def reached_the_group(self, number: int) -> bool:
+        """Tells whether a signal went to the whole process group, and so to the command too."""
         if self._witness is None:  # a console's events go to all its processes
             return True
         assert self._witness.stdin and self._witness.stdout
@@ -60,7 +63,7 @@ def _witness(numbers: list[signal.Signals], folder: Path) -> "subprocess.Popen[b
 
 @contextlib.contextmanager
 def relaying(folder: Path) -> Iterator[Relay]:
-    """Inside it, no signal but SIGKILL ends envdoctor. One that is ignored, as under nohup, stays ignored."""
+    """Catches signals, so that no signal but SIGKILL ends envdoctor. One that nohup ignores stays ignored."""
     known = [getattr(signal, name) for name in NAMES if hasattr(signal, name)]
     numbers = [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
     witness = _witness(numbers, folder)

@@ -1,4 +1,4 @@
-"""What reading the code adds to watching it: the changed lines, the comments that silence a finding, and timings."""
+"""Adds what reading the code knows to what watching it saw: the changed lines, the silenced lines, and the timings."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,40 +7,64 @@ from msgspec.structs import replace
 
 from envdoctor.model.facts import Location, Observation
 from envdoctor.sources import scan
-from envdoctor.sources.run.records import Process
-from envdoctor.sources.run.source import File, Sources
+from envdoctor.sources.run.code import Code, File
+from envdoctor.sources.run.records import Place, Process
 
-Values = dict[str, str | int | float]
+MOST_FILES = 20
 
 
-class Review:
+def _lines_that_ran(process: Process) -> list[Place]:
+    places = [place for stack in process.step_stacks.values() for place in stack]
+    for stack in process.profile.stacks:
+        places += stack.lines
+    others = [site.place for site in process.uploads] + process.waiting_lines
+    others.append(process.cuda_start.place if process.cuda_start else None)
+    return places + [place for place in others if place]
+
+
+class ScanResults:
+    """What `scan` says of the files that a run went through. Each file is read once."""
+
     def __init__(self) -> None:
-        self._read: dict[str, list[Observation]] = {}
+        self._by_path: dict[str, list[Observation]] = {}
 
-    def _same(self, rule: str, file: File, location: Location) -> Observation | None:
-        """What `scan` says of this rule in the statement on this line."""
-        if file.path not in self._read:
-            self._read[file.path] = scan.observe(Path(file.path)) if file.text else []
-        statement = file.statement(location.line)
-        found = (each for each in self._read[file.path] if each.rule == rule and each.location)
-        return next((each for each in found if each.location and file.statement(each.location.line) is statement), None)
+    def _of(self, file: File, rule: str) -> Iterator[tuple[Observation, Location]]:
+        if file.path not in self._by_path:
+            self._by_path[file.path] = scan.observe(Path(file.path)) if file.text else []
+        for observation in self._by_path[file.path]:
+            if observation.rule == rule and observation.location:
+                yield observation, observation.location
 
-    def timings(self, process: Process, sources: Sources) -> Iterator[Observation]:
-        """A GPU that happened to finish in time does not make a timing right: with a larger model it will not."""
-        for each in process.intervals:
-            location = sources.locate(each.place)
-            if location and self._same("unsynced-timing", sources.file(each.place[0]), location):
-                yield Observation("unsynced-timing", "no-wait", location, {"start": sources.name(each.start)})
-                if each.busy:
-                    figures: Values = {"busy": each.busy, "readings": each.readings}
-                    yield Observation("unsynced-timing", "measured", location, figures)
+    def timings(self, process: Process, code: Code) -> Iterator[Observation]:
+        """Yields the timings without a wait, in the functions that a process ran while it used a GPU.
 
-    def completed(self, seen: Observation, sources: Sources) -> Observation | None:
-        """None if the user has silenced it."""
+        The watcher cannot see these itself, since it would have to replace the clocks.
+        """
+        if not process.allocations or any(switch.variable == "CUDA_LAUNCH_BLOCKING" for switch in process.switches):
+            return
+        lines_by_path: dict[str, set[int]] = {}
+        for path, line in _lines_that_ran(process):
+            if "-packages" not in path:
+                lines_by_path.setdefault(path, set()).add(line)
+        for path, lines in list(lines_by_path.items())[:MOST_FILES]:
+            file = code.file(path)
+            if "time" not in file.text:
+                continue
+            for observation, location in self._of(file, "unsynced-timing"):
+                function = file.function(location.line)
+                ran = function is None or any(file.function(line) is function for line in lines)
+                if ran and observation.case == "no-wait":
+                    yield replace(observation, location=code.locate((path, location.line)))
+
+    def completed(self, seen: Observation, code: Code) -> Observation | None:
+        """Returns an observation with the change that `scan` offers there, or None if the user has silenced it."""
         if seen.location is None:
             return seen
-        file = sources.file_at(seen.location)
+        file = code.file_at(seen.location)
         if file.silences(seen.rule, seen.location.line):
             return None
-        read = None if seen.case == "measured" else self._same(seen.rule, file, seen.location)
-        return replace(seen, change=read.change) if read else seen
+        statement = file.statement(seen.location.line)
+        for observation, location in self._of(file, seen.rule):
+            if file.statement(location.line) is statement:
+                return replace(seen, change=observation.change)
+        return seen

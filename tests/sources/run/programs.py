@@ -7,10 +7,11 @@ import sys
 from tests import lab
 
 MARK = re.compile(r" *# here: (\S+)")
+ADVICE = ("launch-bound", "full-precision")
 
 
 def write(folder, **modules):
-    """Returns what was marked, and leaves no mark in the files."""
+    """Writes modules, and returns what was marked. No mark is left in the files."""
     due = set()
     for name, text in modules.items():
         lines = enumerate(text.splitlines(), 1)
@@ -20,8 +21,17 @@ def write(folder, **modules):
 
 
 def watch(folder, *command, flags=(), scenario=None, **variables):
-    """The finished process and its report."""
-    arguments = ["run", "--output", "report.json", *flags, "--", *(command or [sys.executable, "train.py"])]
+    """Returns the finished process and its report."""
+    arguments = [
+        "run",
+        "--output",
+        "report.json",
+        "--ignore",
+        "shm-small",
+        *flags,
+        "--",
+        *(command or [sys.executable, "train.py"]),
+    ]
     inside = lab.simulated(scenario) if scenario else ()
     done = lab.run(*arguments, inside=inside, cwd=folder, OMP_NUM_THREADS=1, **variables)
     report = json.loads((folder / "report.json").read_text())
@@ -30,13 +40,22 @@ def watch(folder, *command, flags=(), scenario=None, **variables):
 
 
 def found(report):
-    places = [(each["id"], each.get("location", {})) for each in report["findings"]]
-    return {(name, place.get("path"), place.get("line")) for name, place in places}
+    """Returns the id, file and line of each finding, but for advice, which comes only if a run takes long enough."""
+    result = set()
+    for finding in report["findings"]:
+        location = finding.get("location", {})
+        if finding["id"] not in ADVICE:
+            result.add((finding["id"], location.get("path"), location.get("line")))
+    return result
 
 
-def evidence(report, name):
-    return " ".join(line for each in report["findings"] if each["id"] == name for line in each["evidence"])
+def named(report, rule):
+    return [finding for finding in report["findings"] if finding["id"] == rule]
+
+
+def evidence(report, rule):
+    return " ".join(line for finding in named(report, rule) for line in finding["evidence"])
 
 
 def loops(report):
-    return [(each.get("rank"), each["marked_by"], each["steps"]) for each in report["facts"]["run"].get("loops", [])]
+    return [(loop.get("rank"), loop["marked_by"], loop["steps"]) for loop in report["facts"]["run"].get("loops", [])]

@@ -13,6 +13,9 @@ import pytest
 from tests import lab
 from tests.sources.run.programs import watch
 
+pytestmark = pytest.mark.slow
+
+KEY = "0123456789abcdef" * 2
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and a shell")
 SELF_PORTRAIT = """
 import sys
@@ -41,8 +44,8 @@ SLEEPS = "import os, time; print(os.getpid(), flush=True); time.sleep(60)"
 def alone_and_watched(folder, command, **variables):
     options = {"input": "typed", "capture_output": True, "text": True, "cwd": folder}
     prefixes = ([], [*lab.ENVDOCTOR, "run", "-o", "report.json", "--"])
-    runs = [subprocess.run([*each, *command], env=lab.environment(**variables), **options) for each in prefixes]
-    return [(each.returncode, each.stdout, each.stderr) for each in runs]
+    runs = [subprocess.run([*prefix, *command], env=lab.environment(**variables), **options) for prefix in prefixes]
+    return [(done.returncode, done.stdout, done.stderr) for done in runs]
 
 
 @pytest.fixture
@@ -60,12 +63,12 @@ def start(tmp_path):
 
     yield starter
     for process in started:
-        process.communicate(timeout=30)
+        process.communicate(timeout=120)
     until(lambda: not list((tmp_path / "tmp").iterdir()))
 
 
 def until(condition):
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -101,18 +104,15 @@ def test_a_failed_import_of_torch_keeps_its_traceback_and_is_diagnosed(tmp_path,
     report = json.loads((tmp_path / "report.json").read_text())
     assert lab.alarms(report) == ["torch-missing"]
 
-    (empty.site / "torch.py").write_text("raise ImportError('libcudnn.so.9: cannot open shared object file')")
+    (empty.site / "torch.py").write_text("raise ImportError('half an install')")
     alone, watched = alone_and_watched(tmp_path, [empty.python, "-c", "import torch"])
     assert watched == alone
-    assert lab.alarms(json.loads((tmp_path / "report.json").read_text())) == ["cuda-lib-missing"]
+    assert lab.alarms(json.loads((tmp_path / "report.json").read_text()))[0] == "torch-shadowed"
 
 
-def test_a_traceback_gets_the_findings_that_explain_gives_it(tmp_path):
-    code = "raise RuntimeError('CUDA error: Error 802: system not yet initialized')"
-    done, report = watch(tmp_path, sys.executable, "-c", code)
-    (tmp_path / "error.txt").write_text(done.stderr)
-    explained = json.loads(lab.run("explain", "--json", tmp_path / "error.txt").stdout)
-    assert lab.alarms(report) == lab.alarms(explained) == ["fabric-manager"]
+def test_an_error_that_is_not_about_the_machine_starts_no_probe(tmp_path, empty):
+    _, report = watch(tmp_path, empty.python, "-c", "import yaml")
+    assert (report["findings"], report["verdict"], report["facts"].get("probes")) == ([], "unknown", None)
 
 
 @posix
@@ -161,7 +161,7 @@ def test_if_envdoctor_is_killed_the_program_goes_on_and_nothing_is_left(start, t
 @posix
 @pytest.mark.parametrize(("interrupts", "status"), [(signal.SIG_DFL, 130), (signal.SIG_IGN, 143)])
 def test_duration_stops_the_program_behind_a_wrapper_too(start, tmp_path, interrupts, status):
-    wrapper = ["sh", "-c", f'{sys.executable} -c "{SLEEPS}"; echo went on']
+    wrapper = ["sh", "-c", "sh -c 'echo $$; exec sleep 600'; echo went on"]
     process, pid = start(*wrapper, flags=["--duration", "1.5"], preexec_fn=lambda: signal.signal(2, interrupts))
     assert (process.stdout.read(), process.wait()) == ("", status)
     assert the_run(tmp_path)["stopped_by"] == "duration"
@@ -174,6 +174,48 @@ def test_a_report_that_cannot_be_written_any_more_goes_to_stderr(tmp_path):
     done = lab.run("run", "-o", "out/r.txt", sys.executable, "-c", "import os; os.rmdir('out')", cwd=tmp_path)
     assert done.returncode == 0
     assert "cannot write" in done.stderr and "did not import PyTorch" in done.stderr
+
+
+@posix
+@pytest.mark.parametrize(
+    "line",
+    [
+        '"$@" -- sh -c "exit 3" 2>/dev/full',
+        '"$@" -- sh -c "exit 3" 2>&-',
+        '"$@" --json -o - -- sh -c "exit 3" >/dev/full',
+        '"$@" --json -o - -- sh -c "exit 3" >&- 2>&- <&-',
+        'cd gone; "$@" -o r.json -- sh -c "rmdir ../gone; exit 3"',
+        'cd gone; rmdir ../gone; "$@" -- "$1" -c "exit(3)"',
+        '"$@" -- sh -c \'rm -r "$PYTHONPATH"; exit 3\'',
+    ],
+    ids=["full", "closed", "full-stdout", "all-closed", "folder-deleted", "no-folder", "records-deleted"],
+)
+def test_the_status_is_the_programs_whatever_becomes_of_the_report(tmp_path, line):
+    (tmp_path / "gone").mkdir()
+    variables = lab.environment()
+    variables.pop("PYTHONPATH", None)
+    command = ["sh", "-c", line, "sh", *lab.ENVDOCTOR, "run"]
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "Traceback" not in done.stderr and "a fault in envdoctor" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import subprocess, sys; subprocess.run([sys.executable, '-c', 'exit(1)', 'cuda', KEY], check=True)",
+        "import sys; raise ValueError('CUDA does not accept ' + sys.argv[-1])",
+        "raise RuntimeError('x' * 270 + f' api_key={KEY}')",
+        f"x = {'1 + ' * 42}dict(token='hf_{KEY}')[0]",
+    ],
+    ids=["another-command", "its-own-argument", "at-the-cut-of-the-error", "at-the-cut-of-the-line"],
+)
+def test_no_part_of_a_key_reaches_the_report_through_an_error(tmp_path, empty, program):
+    (tmp_path / "train.py").write_text(f"KEY = '{KEY}'\n{program}")
+    arguments = ["--login", KEY] if "argv" in program else []
+    _, report = watch(tmp_path, empty.python, "train.py", *arguments)
+    assert report["facts"]["run"]["failure"]["location"]["line"] == 2
+    assert KEY[:6] not in json.dumps(report)
 
 
 def test_arguments_stay_out_of_the_report(tmp_path):

@@ -92,6 +92,7 @@ def test_every_case_that_scan_reports_is_reached_and_reads_whole():
     reached = {(seen.rule, seen.case) for seen in observations}
     # The others are run's cases, and one that takes two files.
     reached_elsewhere = {"by-helper", "measured", "forked", "raised", "kept", "unchanged", None}
+    reached_elsewhere |= {"examined", "share", "callers"}
     for rule in book.rules.values():
         if book.families[rule.id] == "code":
             assert {case.name for case in rule.case if (rule.id, case.name) not in reached} <= reached_elsewhere
