@@ -9,6 +9,7 @@ from typing import Any
 from . import distributions, fatbin, interpreter, torch_files
 from .channel import Channel
 from .distributions import Distribution
+from .dll_linkage import DllLinkage, folders_of_this_process
 from .linkage import TorchLinkage
 from .loader import Loader
 from .native import Environment
@@ -53,6 +54,13 @@ def link_torch(channel: Channel, package: str, cuda: str | None, listed: list[Di
     return None
 
 
+def link_on_windows(channel: Channel, linkage: DllLinkage, packages: Packages) -> None:
+    problems = linkage.problems()
+    channel.facts(torch={"link_problems": problems})
+    if not problems:
+        packages.add_dll_problems(linkage)
+
+
 def run(channel: Channel, options: dict[str, Any]) -> None:
     sys.dont_write_bytecode = True
     with channel.stage("interpreter"):
@@ -79,6 +87,10 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         loader = link_torch(channel, package, torch["cuda"], packages.listed)
     elif sys.platform == "linux":
         loader = Loader()
+    elif sys.platform == "win32" and package:
+        with channel.stage("linkage"):
+            folders = folders_of_this_process(package, torch["cuda"])
+            link_on_windows(channel, DllLinkage(package, folders, everything), packages)
 
     with channel.stage("packages"):
         # Where torch cannot load, all that is compiled against it would fail for the same reason, and is not linked.

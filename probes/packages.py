@@ -9,6 +9,7 @@ from typing import Any
 
 from . import torch_files
 from .distributions import Distribution, normalised
+from .dll_linkage import DllLinkage
 from .elf import open_elf
 from .native import Environment
 
@@ -84,6 +85,13 @@ class Packages:
             described = environment.describe(distribution, self._known.get(distribution.name, {}))
             if described or distribution in self._facts:
                 self._add(distribution, **(described or {}), **environment.sharing(distribution))
+
+    def add_dll_problems(self, linkage: DllLinkage) -> None:
+        for distribution in first_on_path(self._everything).values():
+            if distribution.name != "torch" and distribution.compiled:
+                problems = linkage.extension_problems(distribution)
+                if problems is not None:
+                    self._add(distribution, link_problems=problems)
 
     def requirements(self) -> dict[str, list[dict[str, Any]]]:
         """Returns what the installed packages require of torch and of each GPU package."""

@@ -5,6 +5,7 @@ import re
 from envdoctor.model.facts import LinkProblem
 
 MANGLED = re.compile(r"\b_Z\w+")
+MICROSOFT = re.compile(r"(?<!\S)\?([\w?$@]+?)@@[\w?$@]*")
 PREFIX = re.compile(r"_Z(?:T[VIS]|GV)?N?[rVKRO]*(St)?")
 LENGTH = re.compile(r"\d{1,3}")
 
@@ -24,8 +25,15 @@ def demangled(symbol: str) -> str:
     return "::".join(names) or "a C++ symbol"
 
 
+def _from_microsofts(scopes: str) -> str:
+    """Returns c10::Error::what for what@Error@c10. A leading ?0 or ?1 marks a constructor or destructor."""
+    scopes = scopes.removeprefix("?0").removeprefix("?1")
+    return "a C++ symbol" if "?" in scopes else "::".join(reversed(scopes.split("@")))
+
+
 def readable(text: str) -> str:
     """Demangles every symbol in a text."""
+    text = MICROSOFT.sub(lambda match: _from_microsofts(match[1]), text)
     return MANGLED.sub(lambda match: demangled(match[0]), text)
 
 

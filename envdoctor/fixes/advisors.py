@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from envdoctor.fixes import containers, library_path, system
+from envdoctor.fixes import containers, library_path, system, windows
 from envdoctor.fixes.packages import advisors as packages
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import rocm, vendors
@@ -79,5 +79,8 @@ ADVISORS: dict[Advice, Advisor] = {
     "keep-gpus": Advisor(system.keep_gpus, "Hide the GPU at fault, with its maker's variable"),
     "rocm-kernels": Advisor(rocm.kernels, "Install a build that has the GPU's target, or else override the target"),
     "xpu-build": Advisor(torch.xpu_build, "Install the nearest build for Intel's GPUs"),
+    "dlls": Advisor(windows.dlls, "Install what the DLL is part of, or set aside the one that is in the way"),
+    "after-2.4.0": Advisor(windows.after_2_4_0, "Upgrade to PyTorch 2.4.1, which does not need that DLL"),
+    "triton-windows": Advisor(windows.triton, "Install the triton-windows that goes with this PyTorch"),
     "rename": Advisor(system.rename, "Rename the file or folder"),
 }

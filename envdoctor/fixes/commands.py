@@ -84,9 +84,9 @@ class Commands:
 
     def new_environment(self, reason: str, what: str = "the build") -> None:
         """Directs the commands that follow at a new venv."""
-        self.run(self.tools.python, "-m", "venv", NEW_ENVIRONMENT)
+        self.run("py" if self.tools.portable else self.tools.python, "-m", "venv", NEW_ENVIRONMENT)  # it has no venv
         python = NEW_ENVIRONMENT + ("\\Scripts\\python.exe" if self.patient.windows else "/bin/python")
-        self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None)
+        self.tools = self.tools._replace(installer="pip", python=python, uv=False, project=None, portable=False)
         self.in_new_environment = True
         self.note(f"{reason}, so {what} goes into a new environment, {NEW_ENVIRONMENT}. Use that from now on.")
 
@@ -105,7 +105,6 @@ class Commands:
                 self.run(*argv)
 
     def operate(self, operation: Operation) -> None:
-        python, project = self.patient.facts.python, self.tools.project
         for argv in spell(operation, self.tools, self.patient):
             if argv[0] == self.tools.python:
                 self._prepare_pip(operation)
@@ -114,6 +113,13 @@ class Commands:
             return
         if operation.verb == "uninstall" or operation not in self._operations:
             self._operations.append(operation)
+        self._explain(operation)
+
+    def _explain(self, operation: Operation) -> None:
+        """Adds what the user must know or edit for an operation to work in this environment."""
+        python, project = self.patient.facts.python, self.tools.project
+        if python.portable and python.has_pip is False:
+            self.note("This portable Python has no pip, so that takes uv: `winget install astral-sh.uv`.")
         if python.externally_managed:
             self.note("This Python belongs to the system and may refuse. A virtual environment avoids that.")
         if project and operations.is_a_choice(operation, self.patient):

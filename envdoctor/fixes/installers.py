@@ -25,6 +25,8 @@ def _conda_tool(patient: Patient) -> Installer:
 
 def _has_only_uv(patient: Patient) -> bool:
     python = patient.facts.python
+    if python.portable and python.has_pip is False:  # it has no ensurepip either
+        return True
     return patient.installer == "uv" or (bool(python.made_by_uv) and not python.has_pip)
 
 
@@ -67,6 +69,7 @@ class Tools(NamedTuple):
     conda_tool: str
     prefix: str | None
     project: Project | None
+    portable: bool = False
 
     @classmethod
     def of(cls, patient: Patient) -> "Tools":
@@ -76,12 +79,19 @@ class Tools(NamedTuple):
             project = python.project if python.project and python.project.tool == installer else Project(installer)
         uv = installer in ("uv", "uv-pip") or (installer != "pip" and _has_only_uv(patient))
         prefix = python.prefix if python.prefix and python.prefix[0] != "-" else None
-        return cls(installer, interpreter(patient.facts), uv, _conda_tool(patient), prefix, project)
+        return cls(
+            installer, interpreter(patient.facts), uv, _conda_tool(patient), prefix, project, bool(python.portable)
+        )
+
+    @property
+    def own_pip(self) -> Argv:
+        """The environment's own pip. A portable application runs with -s, and sees nothing in the user's site."""
+        return [self.python, *(["-s"] if self.portable else []), "-m", "pip"]
 
     def pip(self, verb: str, *arguments: str) -> Argv:
         if self.uv:
             return ["uv", "pip", verb, "--python", self.python, *arguments]
-        return [self.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *arguments]
+        return [*self.own_pip, verb, *(["-y"] if verb == "uninstall" else []), *arguments]
 
     def direct(self, operation: Operation) -> Argv:
         """Returns the command that changes the environment, whatever a project's files say."""

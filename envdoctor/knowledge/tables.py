@@ -1,5 +1,6 @@
 """The compatibility tables, each read on first use. docs/knowledge.md describes their columns."""
 
+import re
 from functools import cache
 from typing import Literal, TypeVar
 
@@ -27,6 +28,7 @@ class Release(msgspec.Struct, frozen=True):
     torchvision: str
     torchvision_python_max: str
     torchaudio: str
+    triton: str
     numpy2: Literal["yes", "no", "not-windows"]
     min_glibc: str
     source: str
@@ -36,6 +38,12 @@ class Release(msgspec.Struct, frozen=True):
 
     def companion(self, name: str) -> str | None:
         return {"torchvision": self.torchvision, "torchaudio": self.torchaudio}.get(name) or None
+
+    @property
+    def windows_triton(self) -> tuple[int, ...] | None:
+        """The series of triton-windows that goes with it. Its first, 3.1, also serves PyTorch 2.4."""
+        series = numbers(self.triton.lstrip("=~"))[:2]
+        return max(series, (3, 1)) if series >= (3, 0) else None
 
     def takes_numpy2(self, windows: bool) -> bool:
         return self.numpy2 == "yes" or (self.numpy2 == "not-windows" and not windows)
@@ -121,6 +129,13 @@ class IntelModel(msgspec.Struct, frozen=True):
     name: str
     integrated: YesNo
     pci_device_ids: str
+    source: str
+
+
+class Dll(msgspec.Struct, frozen=True):
+    pattern: str
+    part_of: str
+    remedy: Literal["runtime", "next-patch", "nvidia-driver", "amd-driver", "dependencies", "reinstall"]
     source: str
 
 
@@ -235,6 +250,16 @@ def intel_models() -> list[IntelModel]:
 @cache
 def ngc_images() -> list[Image]:
     return read("ngc_images.tsv", Image)
+
+
+@cache
+def dlls() -> list[Dll]:
+    return read("dlls.tsv", Dll)
+
+
+def dll(name: str) -> Dll | None:
+    """Finds where a DLL comes from, by its file's name."""
+    return next((row for row in dlls() if re.fullmatch(row.pattern, name, re.IGNORECASE)), None)
 
 
 def cuda(version: str | None) -> Cuda | None:

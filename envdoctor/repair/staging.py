@@ -64,6 +64,6 @@ def stage(wanted: Sequence[Operation], patient: Patient, folder: Path, record: b
             actions += [Action("fetch", _title("Downloading", operation), argv) for argv in downloads]
         actions.append(Action("change", doing, final))
     actions.sort(key=lambda action: ("fetch", "record", "change").index(action.phase))
-    if any(action.argv[:3] == [tools.python, "-m", "pip"] for action in actions):
+    if any(action.argv[: len(tools.own_pip)] == tools.own_pip for action in actions):
         actions[:0] = [Action("fetch", "Installing pip", argv) for argv in preparations(wanted, tools, patient)]
     return actions

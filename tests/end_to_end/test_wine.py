@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -39,9 +40,9 @@ def wine(tmp_path_factory):
         target = prefix / "drive_c/windows/system32" / name
         subprocess.run([COMPILER, "-shared", "-o", target, lab.ROOT / "tests/gpusim/windows/laptop.c"], check=True)
 
-    def run(*arguments, **variables):
+    def run(*arguments, cwd=None, **variables):
         command = ["wine", PYTHON, *arguments]
-        return subprocess.run(command, input=b"", capture_output=True, env=base | variables, timeout=150)
+        return subprocess.run(command, input=b"", capture_output=True, env=base | variables, cwd=cwd, timeout=200)
 
     yield run
     subprocess.run(["wineserver", "-k"], env=base)
@@ -92,3 +93,47 @@ def test_a_closed_pipe_is_no_error(wine):
     )
     done = wine("-c", code)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.fixture
+def application(tmp_path):
+    """A portable application. Its Python is a linked copy of the one under test, with a ._pth file and no headers."""
+    home = tmp_path / "python_embeded"
+    shutil.copytree(
+        Path(PYTHON).parent, home, copy_function=os.link, ignore=shutil.ignore_patterns("conda-meta", "libs")
+    )
+    (next(home.glob("python3?*.dll")).with_suffix("._pth")).write_text(".\nDLLs\nLib\nimport site\n")
+    yield tmp_path
+    shutil.rmtree(home)
+
+
+def test_a_portable_applications_python_is_found_from_its_folder(wine, application):
+    report = check(wine, cwd=application)
+    python = report["facts"]["python"]
+    assert (python["chosen_by"], python["portable"], python["has_headers"]) == ("this application's own", True, False)
+    assert lab.alarms(report) == ["torch-cpu-build"]
+    assert "\\python_embeded\\python.exe torch==" in report["findings"][0]["fixes"][0]["commands"][-1]
+
+
+def test_a_leftover_dll_is_predicted_and_its_fix_works(wine, application):
+    """This is for a missing DLL. For a missing function, Wine makes a stub where Windows gives error 127."""
+    (application / "python_embeded/Lib/site-packages/torch/lib/c10_cuda.dll").write_bytes(
+        compiled(application, "absent.dll")
+    )
+    flags = ["--ignore", "torch-cpu-build"]
+    live, quick = check(wine, *flags, cwd=application), check(wine, *flags, "--quick", cwd=application)
+    assert "WinError 126" in next(stage["error"] for stage in live["facts"]["stages"] if stage["name"] == "import")
+    assert lab.alarms(live) == lab.alarms(quick) == ["system-lib"]
+    assert quick["facts"]["torch"]["link_problems"][0]["missing"] == "absent.dll"
+    (command,) = quick["findings"][0]["fixes"][0]["commands"]
+    assert wine("-c", f"import os; os.system({command!r})").returncode == 0
+    assert lab.alarms(check(wine, *flags, cwd=application)) == []
+
+
+def compiled(folder, library, symbol="gone"):
+    """Returns a DLL that calls one function of another."""
+    (folder / "other.def").write_text(f"LIBRARY {library}\nEXPORTS\n{symbol}\n")
+    (folder / "user.c").write_text(f"void {symbol}(void); void use(void) {{ {symbol}(); }}\n")
+    subprocess.run([COMPILER.replace("gcc", "dlltool"), "-d", "other.def", "-l", "other.a"], cwd=folder, check=True)
+    subprocess.run([COMPILER, "-shared", "-o", "user.dll", "user.c", "other.a"], cwd=folder, check=True)
+    return (folder / "user.dll").read_bytes()

@@ -16,6 +16,7 @@ KEYED = {
     "amd builds": (tables.amd_builds(), lambda row: (row.torch, row.variant, row.platform)),
     "amd models": (tables.read("amd_gpus.tsv", tables.AmdModel), lambda row: row.target),
     "intel models": (tables.intel_models(), lambda row: row.name),
+    "dlls": (tables.dlls(), lambda row: row.pattern),
     "models": (tables.models(), lambda row: (row.name, row.compute_capability, row.pci_device_ids)),
 }
 

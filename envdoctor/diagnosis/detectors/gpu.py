@@ -9,7 +9,7 @@ from envdoctor.diagnosis.per_gpu import FEWEST, per_gpu, spans
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
 from envdoctor.machine.architectures import Targets, sm
-from envdoctor.machine.hardware import CUDA_NO_DEVICE, held_by_others, label, locked, nearly_full, ordinal_of
+from envdoctor.machine.hardware import CUDA_NO_DEVICE, held_by_others, label, locked, nearly_full
 from envdoctor.model.facts import Gpu
 from envdoctor.model.findings import Severity
 
@@ -181,22 +181,32 @@ def vgpu_unlicensed(patient: Patient) -> Signs:
     )
 
 
+def _is_busy_or_unsupported(patient: Patient, ordinal: int) -> bool:
+    gpu = patient.at_ordinal(ordinal) if patient.facts.torch.backend == "cuda" else None
+    return gpu is not None and (patient.busy(gpu) or patient.fit(gpu) == "none")
+
+
+def _device(patient: Patient, ordinal: int) -> str:
+    """Returns PyTorch's name for a GPU, with its model where that is known."""
+    device = f"{patient.facts.live.backend or 'cuda'}:{ordinal}"
+    for trial in patient.facts.live.devices:
+        if trial.device == device and trial.name:
+            return f"{device} ({trial.name})"
+    return device
+
+
 def gpu_fails(patient: Patient) -> Signs:
     """Names a GPU of any maker that fails, where another works."""
-    live = patient.facts.live
-    names = {ordinal_of(trial.device): trial.name for trial in live.devices}
     tried = sorted({stage.device for stage in patient.facts.stages if stage.device is not None})
     keep = [ordinal for ordinal in tried if patient.passed("kernel", ordinal) and not patient.failure_on(ordinal)]
-    for ordinal in tried if keep else []:
-        stage, gpu = patient.failure_on(ordinal), patient.at_ordinal(ordinal)
-        is_nvidias = gpu is not None and patient.facts.torch.backend == "cuda"
-        if stage is None or (gpu and is_nvidias and (patient.busy(gpu) or patient.fit(gpu) == "none")):
-            continue
-        name = names.get(ordinal) or (gpu.name if gpu and is_nvidias else None)
-        device = f"{live.backend or 'cuda'}:{ordinal}" + (f" ({name})" if name else "")
-        in_the_way = ordinal == patient.default or stage.outcome == "crashed"
-        values = {"device": device, "stage": stage.name, "error": first_line(stage.error), "keep": keep}
-        yield sign("fails", "error" if in_the_way else None, **values)
+    if not keep:
+        return
+    for ordinal in tried:
+        stage = patient.failure_on(ordinal)
+        if stage and not _is_busy_or_unsupported(patient, ordinal):
+            in_the_way = ordinal == patient.default or stage.outcome == "crashed"
+            values = {"device": _device(patient, ordinal), "stage": stage.name, "error": first_line(stage.error)}
+            yield sign("fails", "error" if in_the_way else None, keep=keep, **values)
 
 
 def xpu_unavailable(patient: Patient) -> Signs:

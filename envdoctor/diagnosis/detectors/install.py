@@ -4,6 +4,7 @@ import re
 
 from envdoctor.base.text import listing
 from envdoctor.base.versions import numbers, public
+from envdoctor.diagnosis.detectors import windows
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.fixes.torch import ranges
 from envdoctor.knowledge import tables
@@ -87,7 +88,7 @@ def _harmful(damage: Damage, patient: Patient) -> bool:
         name, said = patient.split(damage.path)[1], "\n".join(patient.messages)
         if name.endswith(".py"):
             return bool(MODULE_GONE.search(said))
-        return name in said or name in [problem.missing for problem in patient.link_problems]
+        return name in said or name.lower() in [problem.missing.lower() for problem in patient.link_problems]
     return damage.truncated is not False and damage.size < (damage.recorded or 0)
 
 
@@ -175,4 +176,5 @@ DETECTORS: dict[str, Detector] = {
     "install-corrupt": install_corrupt,
     "torch-wrong-backend": torch_wrong_backend,
     "torch-cpu-build": torch_cpu_build,
+    "triton-windows": windows.triton,
 }

@@ -4,6 +4,7 @@ import re
 
 from envdoctor.base.versions import local, major, numbers, public
 from envdoctor.diagnosis import symbols
+from envdoctor.diagnosis.detectors import windows
 from envdoctor.diagnosis.detectors.packages import built_for_another_torch
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient, stack
@@ -29,7 +30,7 @@ def _wheel(library: str, patient: Patient) -> str | None:
 
 
 def _name(path: str) -> str:
-    return path.rpartition("/")[2]
+    return re.split(r"[/\\]", path)[-1]
 
 
 def cuda_lib_missing(patient: Patient) -> Signs:
@@ -99,6 +100,9 @@ def cuda_lib_shadowed(patient: Patient) -> Signs:
 
 
 def system_lib(patient: Patient) -> Signs:
+    if patient.windows:
+        yield from windows.dlls(patient)
+        return
     for problem in patient.link_problems:
         values = {"user": _name(problem.path), "missing": problem.missing, "provider": problem.provider}
         if problem.missing.startswith("iJIT_"):

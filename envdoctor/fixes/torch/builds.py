@@ -201,7 +201,7 @@ def _backend(patient: Patient) -> str:
         return "cuda"
     if patient.pasted and patient.has_nvidia is None:
         return facts.torch.backend if facts.torch.backend in ("rocm", "xpu") else "cuda"
-    if patient.rocm_gpus or facts.machine.rocm:
+    if patient.rocm_gpus or facts.machine.rocm or (patient.pasted and patient.amd.cards):
         return "rocm"
     if patient.intel_gpus:
         return "xpu"

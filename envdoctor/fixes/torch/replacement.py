@@ -200,14 +200,22 @@ def _install_from_conda_forge(commands: Commands, build: Build) -> None:
         commands.note(f"Where conda sees no driver, set CONDA_OVERRIDE_CUDA={build.cuda} first.")
 
 
+def _note_targets(commands: Commands, build: Build) -> None:
+    targets = {card.target for card in commands.patient.amd.wanted if card.target}
+    if not targets:
+        commands.note("This GPU's target is not known. ROCm runs on none before Vega, such as the RX 580.")
+    elif served := sorted(targets & set(build.sass.split())):
+        commands.note(f"It has kernels for {listing(served)}.")
+
+
 def install_build(commands: Commands, build: Build, afresh: bool = False) -> None:
     patient = commands.patient
     if build.conda:
         _install_from_conda_forge(commands, build)
     else:
         _install_wheels(commands, build, afresh)
-    if targets := [card.target for card in patient.amd.wanted if card.target and card.target in build.sass.split()]:
-        commands.note(f"It has kernels for {listing(sorted(set(targets)))}.")
+    if build.backend == "rocm":
+        _note_targets(commands, build)
     if build == patient.build or patient.vendor:
         return
     if broken := ranges.broken_by(build, ranges.met_now(patient)):

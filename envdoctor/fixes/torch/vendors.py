@@ -107,7 +107,8 @@ def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
     vendor = patient.vendor or "source"
     fixes = [another_from_its_maker(patient, vendor)]
     # These come with libraries and settings of their own, under which a published wheel does not work.
-    choice = None if vendor in ("jetson", "ngc", "cluster") else advisors.build_for(patient, values)
+    closed = vendor in ("jetson", "ngc", "cluster") or patient.facts.python.portable
+    choice = None if closed else advisors.build_for(patient, values)
     if choice and not choice.driver:
         fixes.insert(0 if vendor == "system" else 1, advisors.install(patient, choice))
     if vendor != "jetson" and advisors.a_newer_driver_would_do(patient):

@@ -87,13 +87,16 @@ class Library(Record, frozen=True):
 class LinkProblem(Record, frozen=True):
     """The library at `path` lacks the library, symbol or version `missing`, which `provider` should have had.
 
-    An "unreachable" library is installed at `provider`, where the loader does not look.
+    An "unreachable" library is installed at `provider`, where the loader does not look. On Windows, `package` is the
+    distribution that recorded the missing DLL or the provider, and `leftover` says that none recorded the library.
     """
 
     kind: Literal["library", "symbol", "version", "truncated", "unreachable"]
     path: str
     missing: str
     provider: str | None = None
+    package: Public | None = None
+    leftover: bool | None = None
 
 
 class Requirement(Record, frozen=True):

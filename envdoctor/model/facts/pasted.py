@@ -61,6 +61,7 @@ class Paste(Record, frozen=True):
     importing: bool | None = None
     importing_companion: bool | None = None
     isolated_build: bool | None = None
+    triton_optional: bool | None = None
     no_kernels: bool | None = None
     compute_mode: str | None = None
     presumed_cuda: Public | None = None

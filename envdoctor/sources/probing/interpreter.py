@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from typing import NamedTuple
 from envdoctor.base.errors import InputError
 
 INSIDE_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+# Where portable applications for Windows keep their own Python: ComfyUI, Forge and FramePack, and others.
+PORTABLE = ("python_embeded", "python_embedded", "system/python", "installer_files/env")
 FINDS_TORCH = (
     "import sys; sys.path[:] = filter(None, sys.path); import os\n"
     "sys.exit(not any(os.path.exists(os.path.join(entry, 'torch', 'version.py')) for entry in sys.path))"
@@ -30,11 +33,19 @@ def _inside(environment: str | None) -> str | None:
     return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
 
 
+def portable_python(application: str) -> str | None:
+    """Returns the Python that a portable application brings: in a known place, or in a folder with a ._pth file."""
+    folders = [os.path.join(application, name) for name in PORTABLE]
+    folders += map(os.path.dirname, sorted(glob.glob(os.path.join(glob.escape(application), "*", "python*._pth"))))
+    paths = [os.path.join(folder, "python.exe") for folder in folders]
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
+
+
 def _named(name: str) -> str:
     path = os.path.expanduser(name)
     on_path = None if os.path.dirname(path) or os.path.isfile(path) else shutil.which(path)
     if os.path.isdir(path):
-        found = _inside(path) or on_path
+        found = _inside(path) or portable_python(path) or on_path
         if found:
             return found
         raise InputError(f"--python {name}: this folder holds no Python interpreter")
@@ -74,6 +85,10 @@ def _meant(name: str | None) -> Interpreter | None:
         path = _inside(folder)
         if path:
             return Interpreter(path, label)
+    if os.name == "nt":  # ComfyUI's own code is in a folder beside its Python
+        path = portable_python(".") or _inside(os.path.join("..", PORTABLE[0]))
+        if path:
+            return Interpreter(path, "this application's own")
     return None
 
 

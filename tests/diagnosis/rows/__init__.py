@@ -10,6 +10,7 @@ from tests.diagnosis.rows import (
     rocm_rules,
     speed_rules,
     toolkit_rules,
+    windows_rules,
 )
 
 ROWS = [
@@ -19,6 +20,7 @@ ROWS = [
     *gpu_rules.ROWS,
     *libraries_rules.ROWS,
     *packages_rules.ROWS,
+    *windows_rules.ROWS,
     *toolkit_rules.ROWS,
     *speed_rules.ROWS,
     *fallback_rules.ROWS,

@@ -16,6 +16,18 @@ class Row(NamedTuple):
 
 PASTES = [
     Row(
+        "system-lib",
+        text='PyTorch version: 2.4.0+cu121\nOSError: [WinError 126] Not found. Error loading "C:\\env\\torch\\lib\\fbgemm.dll"',
+        says="torch==2.4.1+cu121",
+        near_miss="PyTorch version: 2.4.0+cu121",
+    ),
+    Row(
+        "triton-windows",
+        text="File \"C:\\env\\Lib\\site-packages\\sageattention\\core.py\"\nModuleNotFoundError: No module named 'triton'",
+        says="pip install triton-windows",
+        near_miss="A matching Triton is not available\nFile \"C:\\env\\xformers\\__init__.py\"\nModuleNotFoundError: No module named 'triton'",
+    ),
+    Row(
         "amd-wsl",
         text="WSL2\nRuntimeError: No HIP GPUs are available",
         says="librocdxg",
@@ -359,7 +371,7 @@ PASTES = [
     Row(
         "system-lib",
         text='OSError: [WinError 127] Not found. Error loading "C:\\env\\torch\\lib\\torch_cuda.dll"',
-        says="VCRedist",
+        says="envdoctor check --quick",
         near_miss="[WinError 127] Error loading foo.dll",
     ),
     Row(

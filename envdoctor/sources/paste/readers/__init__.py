@@ -18,6 +18,7 @@ from envdoctor.sources.paste.readers import (
     statements,
     torch_config,
     tracebacks,
+    windows,
 )
 
 READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
@@ -32,6 +33,7 @@ READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (kernel.read, Trust.REPORTED),
     (p2p_bandwidth.read, Trust.REPORTED),
     (amd.read, Trust.STATED),
+    (windows.read, Trust.STATED),
     (statements.read, Trust.STATED),
     (packages.read, Trust.LISTED),
     (paths.read, Trust.GUESSED),
