@@ -75,7 +75,10 @@ def add(project: Project, operation: Operation, install: bool = True) -> list[Ar
     if not index or project.tool == "pdm":
         return [[*adding, *pins]]
     if project.tool == "uv":  # it takes from an explicit index only what the project itself depends on
-        return [[*adding, *pins, *(f"{name}; {_marker(index[1])}" for name in _triton(operation))]]
+        marker = _marker(index[1])
+        if "linux" in marker:  # in a Unix shell, double quotes need no escapes
+            marker = marker.replace("'", '"')
+        return [[*adding, *pins, *(f"{name}; {marker}" for name in _triton(operation))]]
     ours = _from_pytorch(pins)
     others = [[*adding, text] for text in pins if text not in ours]
     if project.tool == "pixi":  # its configuration holds the versions too

@@ -205,7 +205,7 @@ def _note_targets(commands: Commands, build: Build) -> None:
     if not targets:
         commands.note("This GPU's target is not known. ROCm runs on none before Vega, such as the RX 580.")
     elif served := sorted(targets & set(build.sass.split())):
-        commands.note(f"It has kernels for {listing(served)}.")
+        commands.note(f"That build has kernels for {listing(served)}.")
 
 
 def install_build(commands: Commands, build: Build, afresh: bool = False) -> None:

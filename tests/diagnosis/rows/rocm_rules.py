@@ -200,7 +200,7 @@ ROWS = [
         "amd-no-kernels",
         "error",
         fault=radeons("gfx1151") | {"torch.gfx": None} | tried(NO_FUNCTION),
-        says="It has kernels for gfx1151",
+        says="That build has kernels for gfx1151",
         near_miss=tried(None),
     ),
     Row(
