@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from envdoctor.api import bench_transfer, check
+    from envdoctor.api import bench_collective, bench_transfer, check
     from envdoctor.base.errors import InputError
     from envdoctor.model.report import Finding, Fix, Report
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "Fix", "InputError", "Report", "bench_transfer", "check"]
+__all__ = ["Finding", "Fix", "InputError", "Report", "bench_collective", "bench_transfer", "check"]
 
 _HOMES = {"InputError": "base.errors", "Finding": "model.report", "Fix": "model.report", "Report": "model.report"}
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from envdoctor.base.limits import DEFAULT_MODEL, DEFAULT_TIMEOUT_S
 from envdoctor.sources.probing import interpreter, kit
 from envdoctor.sources.probing.processes import Progress
-from envdoctor.sources.probing.request import bench_options, check_timeout, package_names
+from envdoctor.sources.probing.request import bench_options, check_timeout, collective_options, package_names
 from envdoctor.sources.probing.survey import Survey
 
 if TYPE_CHECKING:
     from envdoctor.knowledge.rulebook import Rulebook
+    from envdoctor.model.fleet import Fleet
     from envdoctor.model.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -53,6 +54,36 @@ def bench_transfer(
 ) -> "Report":
     """Times `model.to(device)` in a fresh process, as `envdoctor bench-transfer --json` does. See also `check`."""
     return _examine(python, bench_options(model, device, repeat) | {"timeout": timeout}, ignore, rules, redact)
+
+
+def bench_collective(
+    python: PathLike | None = None,
+    *,
+    via: Iterable[str] = (),
+    backend: str | None = None,
+    ranks: int | None = None,
+    quick: bool = False,
+    timeout: float = DEFAULT_TIMEOUT_S,
+    ignore: Iterable[str] = (),
+    rules: Iterable[PathLike] = (),
+    redact: bool = True,
+) -> "Report | Fleet":
+    """Runs a checked and timed all-reduce, as `envdoctor bench-collective --json` does. See also `check`.
+
+    If the launchers in `via` reach several machines, the result is their summary. Either has the `collective`.
+    """
+    from envdoctor import pipeline
+    from envdoctor.sources.collective import session
+
+    asked = collective_options(backend, ranks, quick)
+    asked |= {"timeout": timeout, "ignore": [ignore] if isinstance(ignore, str) else list(ignore)}
+    book = load_rules([rules] if isinstance(rules, str | os.PathLike) else rules)
+    name = None if python is None else os.fspath(python)
+    if launchers := [via] if isinstance(via, str) else list(via):
+        machines, unreached = session.elsewhere(launchers, name, asked)
+    else:
+        machines, unreached = session.here(interpreter.choose_for_caller(name, "the calling interpreter"), asked)
+    return pipeline.one_or_many(machines, unreached, book, redact)
 
 
 def _examine(

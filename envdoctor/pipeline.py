@@ -27,6 +27,10 @@ def report(facts: Facts, book: Rulebook, redact: bool, already_redacted: bool = 
         from envdoctor.sources import texts
 
         facts = texts.with_tracebacks(facts, tracebacks, book)
+    if facts.collective and facts.collective.machines == 1 and not facts.collective.connections:
+        from envdoctor.diagnosis.cluster import engine
+
+        return engine.report(facts, book, redact or already_redacted)
     return diagnose(facts, book, redacted=redact or already_redacted)
 
 
@@ -39,10 +43,24 @@ def fleet(machines: Sequence[MachineFacts], unreached: Sequence[Unreached], book
         privacy = Privacy(machines, unreached)
         machines = [privacy.machine(machine) for machine in machines]
         unreached = [privacy.unreached(lost) for lost in unreached]
+    if machines[0].facts.collective:
+        from envdoctor.fleet import collective
+
+        if collective.is_one_run(machines):
+            return collective.summarise(machines, unreached, book)
     members = []
     for name, machine in zip(summary.unique_names(machines), machines, strict=True):
         members.append(Member(name, machine.via, report(machine.facts, book, redact, machine.redacted)))
     return summary.summarise(members, unreached, book)
+
+
+def one_or_many(
+    machines: Sequence[MachineFacts], unreached: Sequence[Unreached], book: Rulebook, redact: bool
+) -> Report | Fleet:
+    """Gives an ordinary report if there is only one machine, and otherwise a summary."""
+    if len(machines) == 1 and not unreached:
+        return report(machines[0].facts, book, redact)
+    return fleet(machines, unreached, book, redact)
 
 
 def _with_flags(facts: Facts, flags: Options) -> Facts:

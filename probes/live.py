@@ -63,7 +63,7 @@ def report_warnings(channel: Channel) -> None:
     warnings.showwarning = keep
 
 
-def start(channel: Channel) -> Any:
+def import_torch(channel: Channel) -> Any:
     """Imports torch, unless what would be imported is not torch. None if it fails."""
     sys.dont_write_bytecode = True
     package = torch_files.importable()
@@ -72,7 +72,13 @@ def start(channel: Channel) -> Any:
     report_warnings(channel)
     with channel.stage("import") as stage:
         import torch
-    if not stage.ok:
+    return torch if stage.ok else None
+
+
+def start(channel: Channel) -> Any:
+    """Imports torch, and asks what needs no GPU. Even so, no fork of this process can use CUDA afterwards."""
+    torch = import_torch(channel)
+    if torch is None:
         return None
     flags = getattr(torch._C, "_cuda_getArchFlags", lambda: None)()
     channel.facts(live={"arch_list": flags.split() if flags else None})

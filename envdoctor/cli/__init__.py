@@ -16,7 +16,19 @@ from envdoctor.base.errors import InputError
 from envdoctor.base.text import inert
 
 OWN_OPTIONS = ("-h", "--help", "--version")
-COMMANDS = ("check", "fix", "bench-transfer", "explain", "diff", "scan", "run", "rules", "bundle", "completion")
+COMMANDS = (
+    "check",
+    "fix",
+    "bench-transfer",
+    "bench-collective",
+    "explain",
+    "diff",
+    "scan",
+    "run",
+    "rules",
+    "bundle",
+    "completion",
+)
 
 
 class Commands(click.Group):

@@ -33,6 +33,12 @@ ACTIVITIES = {
     "pinned-copies": "Timing pinned copies",
     "alternatives": "Trying faster ways",
     "peer": "Copying between GPUs",
+    "connect": "Connecting the machines",
+    "store": "Meeting at the store",
+    "gloo": "Connecting over gloo",
+    "nccl": "Starting NCCL",
+    "check": "Checking an all-reduce",
+    "timing": "Timing all-reduces",
 }
 WAKING = "Probably the driver is waking a GPU that has persistence mode off."
 SUSPECTS = {
@@ -112,6 +118,7 @@ def remote_progress(timeout: float) -> Iterator[Callable[["Status"], None] | Non
             return
         drawing = True
         count = f"{status.settled} of {status.heard} machines are done. " if status.heard > 1 else ""
+        count += f"{status.purpose}. " if status.purpose else ""
         update(count + (_activity(*status.stage, timeout) if status.stage else "Examining"))
 
     with _status_line() as update:

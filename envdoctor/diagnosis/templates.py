@@ -46,7 +46,7 @@ def _add_commands(commands: Commands, remedy: Remedy, values: Mapping[str, Any],
     for name in remedy.unset:
         commands.unset(fill(name, values, facts))
     for name, value in remedy.set.items():
-        commands.export(name, fill(value, values, facts))
+        commands.export(fill(name, values, facts), fill(value, values, facts))
     for arguments in remedy.pip_operations:
         commands.pip(*(fill(word, values, facts) for word in arguments))
     if remedy.conda:

@@ -12,7 +12,7 @@ from envdoctor.model.findings import Severity
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_][\w.-]*)\}")
 
-Variable = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z_]\w*|\{variable\})$")]
+Variable = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z_]\w*|\{variable\}|\{stale\})$")]
 Advice = Literal[
     "another-build",
     "first-install",
@@ -103,7 +103,7 @@ class Remedy(Table, frozen=True):
     def texts(self) -> list[str]:
         """The title and all that is typed. A fix is offered only if every placeholder in these can be filled."""
         pip = [word for call in self.pip_operations for word in call]
-        return [self.title, *self.commands, *pip, *self.conda, *self.unset, *self.set.values()]
+        return [self.title, *self.commands, *pip, *self.conda, *self.unset, *self.set, *self.set.values()]
 
 
 class Rule(Table, frozen=True):

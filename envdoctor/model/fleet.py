@@ -1,13 +1,17 @@
 """The summary of many machines: the same object behind every format."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
+from envdoctor.model.collective import Collective
 from envdoctor.model.comparison import Group, SharedFinding, indented
 from envdoctor.model.facts import Facts
 from envdoctor.model.findings import Verdict
 from envdoctor.model.report import Report
+
+if TYPE_CHECKING:
+    from envdoctor.render.document import Document
 
 
 class MachineFacts(NamedTuple):
@@ -54,6 +58,7 @@ class Fleet(msgspec.Struct, frozen=True, kw_only=True):
     redacted: bool
     verdict: Verdict
     headline: str
+    collective: Collective | None = None
     groups: list[Group]
     findings: list[SharedFinding]
     unreached: list[Unreached]
@@ -69,5 +74,30 @@ class Fleet(msgspec.Struct, frozen=True, kw_only=True):
         ]
         return {"schema": self.schema, "unreached": msgspec.to_builtins(self.unreached), "machines": machines}
 
+    def to_dict(self) -> dict[str, Any]:
+        tree: dict[str, Any] = msgspec.to_builtins(self)
+        return tree
+
     def to_json(self) -> str:
         return indented(self)
+
+    def to_markdown(self) -> str:
+        from envdoctor.render.formats import markdown
+
+        return markdown.write(self._document(ticket=True))
+
+    def to_html(self) -> str:
+        from envdoctor.render.formats import html
+
+        return html.write(self._document(ticket=True))
+
+    def __str__(self) -> str:
+        from envdoctor.render.formats import terminal
+
+        return terminal.write(self._document(ticket=False))
+
+    def _document(self, ticket: bool) -> "Document":
+        from envdoctor.render.document import Audience
+        from envdoctor.render.views import fleet
+
+        return fleet.document(self, Audience(ticket))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from envdoctor.model.benchmark import Benchmark
+from envdoctor.model.collective import Collective
 from envdoctor.model.facts import Facts
 from envdoctor.model.findings import Finding, Fix, NextStep, Verdict
 
@@ -27,6 +28,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     findings: list[Finding]
     next_step: NextStep | None = None
     benchmarks: list[Benchmark] = []
+    collective: Collective | None = None
     facts: Facts
 
     def exit_status(self, strict: bool = False) -> int:
@@ -38,7 +40,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
     def ticket(self) -> dict[str, Any]:
         """Returns the facts, from which all the rest follows."""
-        derived = ("verdict", "headline", "findings", "next_step", "benchmarks")
+        derived = ("verdict", "headline", "findings", "next_step", "benchmarks", "collective")
         return {key: value for key, value in self.to_dict().items() if key not in derived}
 
     def to_json(self) -> str:

@@ -43,12 +43,17 @@ def test_a_near_miss_is_silent(row):
 def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
     book = rulebook.builtin()
     patients = [Patient(machine(row.fault)) for row in ROWS] + [Patient(explained(row.text).facts) for row in PASTES]
-    # What only `scan` and `run` observe is covered beside their own tests.
+    # What only `scan`, `run` and `bench-collective` observe is covered beside their own tests.
     rules = [rule for rule in book.rules.values() if rule.id in {row.rule for row in ROWS + PASTES}]
     observed = ("forked", "in-workers", "in-code", "in-code-late", "anomaly", "measured")
     observed += ("module-behind", "module-unregistered", "attribute-behind", "tensor-behind", "input-behind")
+    observed += ("all-reduce", "shared", "segment")
     seen = {id(each.case) for rule in rules for patient in patients for each in observe(rule, patient)}
-    assert {book.families[name].name for name, rule in book.rules.items() if rule not in rules} <= {"code", "training"}
+    assert {book.families[name].name for name, rule in book.rules.items() if rule not in rules} <= {
+        "code",
+        "training",
+        "distributed",
+    }
     assert [
         (r.id, case.evidence, case.signatures)
         for r in rules

@@ -32,9 +32,9 @@ def test_the_built_in_rules_are_valid_explained_and_sourced():
         assert list(validation.mistakes(rule, book.rules, builtin=True)) == [], rule.id
         assert rule.about and rule.fix and rule.sources and set(rule.sources) <= set(book.sources), rule.id
     computed = {rule.id for rule in book.rules.values() if any(case.computed for case in rule.case)}
-    # The cases of these two families can also come as observations, from `scan` and `run`.
+    # The cases of these families can also come as observations, from `scan`, `run` and `bench-collective`.
     assert set(DETECTORS) <= computed
-    assert {book.families[name].name for name in computed - set(DETECTORS)} <= {"code", "training"}
+    assert {book.families[name].name for name in computed - set(DETECTORS)} <= {"code", "training", "distributed"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

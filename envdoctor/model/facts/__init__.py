@@ -36,6 +36,7 @@ from envdoctor.model.facts.install import (
     Toolkit,
     Torch,
 )
+from envdoctor.model.facts.network import Network, Participation
 from envdoctor.model.facts.pasted import Memory, Origin, Paste
 from envdoctor.model.facts.program import Location, Observation
 from envdoctor.model.facts.record import Public, Record
@@ -154,6 +155,8 @@ class Facts(Record, frozen=True):
     observations: list[Observation] = []
     scan: Scan | None = None
     run: Run | None = None
+    network: Network | None = None
+    collective: Participation | None = None
     paste: Paste | None = None
     messages: list[Origin] = []
     origins: dict[str, Origin] = {}

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from envdoctor.base.text import counted
+from envdoctor.model.collective import Collective
 from envdoctor.model.comparison import Comparison, Deviation, Group, Occurrence, SharedFinding
 from envdoctor.model.fleet import Fleet, Unreached
 from envdoctor.redact.launchers import name_of
 from envdoctor.render import units
-from envdoctor.render.document import Attachment, Audience, Bullets, Document, Rows, Section
-from envdoctor.render.views import benchmark, comparison, findings, footer, hostlist, report
+from envdoctor.render.document import Attachment, Audience, Block, Bullets, Document, Rows, Section
+from envdoctor.render.views import benchmark, collective, comparison, findings, footer, hostlist, report
 from envdoctor.render.views.machine import Row, under
 
 WHERE = "Type a fix on the machine that it is for, but run envdoctor here, with --via."
@@ -208,7 +209,7 @@ class _Summary:
     def finding(self, finding: SharedFinding) -> Section:
         """Returns a finding with its machines, and with each fix that some of them need."""
         label = findings.label(finding.severity, finding.id)
-        if finding.severity == "info" and not self._verbose and finding.id != "probe-failed":
+        if finding.severity == "info" and not self._verbose and finding.id not in report.ANSWERS:
             return Section([Bullets([f"On {self._where(finding.machines)}."])], finding.title, label, "info")
         cases = finding.cases if self._verbose else _by_best_fix(finding.cases)
         shown = cases[: self._limits.cases]
@@ -221,6 +222,21 @@ class _Summary:
         if rest:
             blocks.append(Section([Bullets([f"With yet other fixes, which --verbose shows, on {self._names(rest)}."])]))
         return Section(blocks, finding.title, label, finding.severity)
+
+    def of_collective(self, result: Collective) -> list[Block]:
+        """Returns the summary of a bench-collective, in which the faults come before how the machines differ."""
+        fleet = self._fleet
+        names, machines = list(self._members), [member.report.facts for member in fleet.machines]
+        typical = self._members[fleet.groups[0].machines[0]].report.facts
+        rows = [("Machines", self._names(names))]
+        rows += [row for row in report.overview(typical) if row[0] in ("GPU", "", "PyTorch")]
+        blocks: list[Block] = [Section([Rows(rows + collective.overview(result, names, machines))])]
+        blocks += self.unreached()
+        blocks += [self.finding(finding) for finding in fleet.findings if finding.severity != "info"]
+        blocks += collective.sections(result, fleet.verdict, self._verbose)
+        if self._verbose or any(group.differences for group in fleet.groups):
+            blocks += self.groups()
+        return blocks + [self.finding(finding) for finding in fleet.findings if finding.severity == "info"]
 
     def legend(self) -> list[Section]:
         """Says how to find a machine again, from its name here or in a redacted report."""
@@ -236,7 +252,11 @@ class _Summary:
 def document(fleet: Fleet, audience: Audience, result: Comparison | None = None) -> Document:
     """Returns the whole summary. With a `result`, it also says what `diff` found."""
     summary = _Summary(fleet, audience.verbose)
-    sections = [*summary.groups(), *summary.unreached(), *map(summary.finding, fleet.findings)]
+    sections: list[Block]
+    if fleet.collective:
+        sections = summary.of_collective(fleet.collective)
+    else:
+        sections = [*summary.groups(), *summary.unreached(), *map(summary.finding, fleet.findings)]
     if audience.verbose:
         sections += summary.legend()
     if result:

@@ -7,7 +7,7 @@ from envdoctor.render.document import Attachment, Audience, Block, Code, Documen
 from envdoctor.render.views import benchmark, findings, footer, machine, run, scan
 
 # These infos are the answer: why there is no verdict, and that the environment is sound.
-ANSWERS = ("probe-failed", "not-environment")
+ANSWERS = ("probe-failed", "not-environment", "collective-not-run")
 IN_A_CELL = "In a cell, put ! before a command. After a change of packages, restart the kernel."
 
 
@@ -28,11 +28,28 @@ def _next_step(step: NextStep, audience: Audience) -> Section:
     return Section([*blocks, Prose(question), Code([step.command])])
 
 
+def _measured(report: Report, audience: Audience) -> tuple[list[machine.Row], list[Block]]:
+    """Returns what a benchmark or a run adds: rows for the overview, and sections to follow the findings."""
+    rows: list[machine.Row] = []
+    sections: list[Block] = []
+    for benchmarked in report.benchmarks:
+        sections += benchmark.sections(benchmarked)
+    if report.collective:
+        from envdoctor.render.views import collective
+
+        rows += collective.overview(report.collective, [""], [report.facts])
+        sections += collective.sections(report.collective, report.verdict, audience.verbose)
+    if report.facts.run:
+        sections += run.sections(report.facts.run)
+    return rows, sections
+
+
 def blocks(report: Report, audience: Audience) -> list[Block]:
     """Returns all that stands between the headline and the footer."""
     facts = report.facts
     result: list[Block] = []
-    rows = overview(facts)
+    measured_rows, measured = _measured(report, audience)
+    rows = overview(facts) + measured_rows
     if audience.ticket:
         rows += machine.system(facts)
     if rows:
@@ -46,10 +63,7 @@ def blocks(report: Report, audience: Audience) -> list[Block]:
             result.append(findings.in_full(group, facts.options.shell))
         else:
             brief.append(findings.in_brief(group))
-    for measured in report.benchmarks:
-        result += benchmark.sections(measured)
-    if facts.run:
-        result += run.sections(facts.run)
+    result += measured
     if brief:
         result.append(Section(brief))
     if audience.verbose and not audience.ticket and (details := machine.details(facts)):

@@ -102,13 +102,17 @@ class Child:
         if sources:
             self._input.put(ascii(sources))
         if not listens:
-            self._input.put(None)
+            self.hang_up()
         if self.process.stdin:  # in a thread, since an interpreter that hangs as it starts reads nothing
             threading.Thread(target=self._write, daemon=True).start()
 
     def tell(self, message: Mapping[str, object]) -> None:
         """Sends one line of JSON to a probe that listens."""
         self._input.put(json.dumps(message))
+
+    def hang_up(self) -> None:
+        """Closes the probe's stdin."""
+        self._input.put(None)
 
     def _write(self) -> None:
         assert self.process.stdin
@@ -188,7 +192,7 @@ class Child:
     def kill(self) -> None:
         """Kills the probe and all that it started."""
         self.ended = time.monotonic()
-        self._input.put(None)
+        self.hang_up()
         with contextlib.suppress(OSError):
             if sys.platform == "win32":
                 self.process.kill()

@@ -10,6 +10,7 @@ from envdoctor.base.errors import InputError
 
 LONGEST_TIMEOUT_S = 86_400
 MOST_REPEATS = 1000
+MOST_RANKS = 64
 
 
 def check_timeout(timeout: float) -> None:
@@ -39,3 +40,14 @@ def package_names(words: Iterable[str]) -> list[str]:
             raise InputError(f"{word} is not the name of a package, such as vllm{hint}")
         names.append(re.sub(r"[-_.]+", "-", word).lower())
     return list(dict.fromkeys(names))
+
+
+def collective_options(backend: str | None, ranks: int | None, quick: bool) -> dict[str, Any]:
+    """Returns the options of bench-collective, or raises InputError for one that cannot be used."""
+    if backend not in (None, "nccl", "gloo"):
+        raise InputError(f"--backend {backend}: not known. Give nccl or gloo")
+    if ranks is not None and not 1 <= ranks <= MOST_RANKS:
+        raise InputError(f"--ranks must be from 1 to {MOST_RANKS} on each machine, not {ranks}")
+    if ranks is not None and quick:
+        raise InputError("--quick starts no rank, so it takes no --ranks")
+    return {"backend": backend, "ranks": ranks, "quick": quick}

@@ -32,8 +32,10 @@ class Kit(NamedTuple):
 def _first_probes(asked: dict[str, Any]) -> list[str]:
     """Returns the probes that start at once, the slowest first."""
     names = ["install", *ABOUT_THE_HOST]
+    if "backend" in asked:  # bench-collective, whose worker imports torch
+        names.append("collective.network")
     # A benchmark's live probe waits until it has the processor and the driver to itself.
-    if not asked.get("quick") and "device" not in asked:
+    elif not asked.get("quick") and "device" not in asked:
         names.insert(0, "live")
     return names
 
@@ -58,9 +60,12 @@ def probe_options(asked: dict[str, Any], kit: Kit) -> dict[str, Any]:
 class Survey(Probes):
     """The probes of one examination. Call `begin`, then `finish`, and in any case `stop`."""
 
-    def __init__(self, interpreter: Interpreter, asked: dict[str, Any], kit: Kit) -> None:
-        """Prepares the examination. `asked` is what the user asked for, and becomes the `options` of the facts."""
-        super().__init__(asked["timeout"], kit.sources)
+    def __init__(self, interpreter: Interpreter, asked: dict[str, Any], kit: Kit, seconds: float | None = None) -> None:
+        """Prepares the examination. `asked` is what the user asked for, and becomes the `options` of the facts.
+
+        It has the whole timeout, or these `seconds`.
+        """
+        super().__init__(seconds or asked["timeout"], kit.sources)
         self._interpreter, self._asked = interpreter, asked
         self._options = probe_options(asked, kit)
         # The options travel on a command line, whose length is limited, so only those probes get these that need them.

@@ -33,20 +33,26 @@ def _complaint(unreached: Sequence[Unreached]) -> str:
     return f"no machine gave a result. {'; '.join(parts)}"
 
 
-def read(answers: Sequence[Answer]) -> tuple[list[MachineFacts], list[Unreached]]:
+def read_one(answer: Answer) -> MachineFacts | Unreached:
+    """Returns a machine's facts, or why it gave none."""
+    problem = answer.problem
+    if problem is None:
+        try:
+            return MachineFacts(answer.host, answer.via, transcript.facts_of(answer.record), task=answer.rank)
+        except (msgspec.ValidationError, InputError) as error:
+            problem = f"its answer cannot be read: {error}"
+    return Unreached(answer.host or None, answer.rank, answer.via, problem, list(answer.output))
+
+
+def sort(results: Sequence[MachineFacts | Unreached]) -> tuple[list[MachineFacts], list[Unreached]]:
     """Returns the machines that gave a result, and those that did not. Raises InputError if none did."""
-    machines, unreached = [], []
-    for answer in answers:
-        problem = answer.problem
-        if problem is None:
-            try:
-                facts = transcript.facts_of(answer.record)
-            except (msgspec.ValidationError, InputError) as error:
-                problem = f"its answer cannot be read: {error}"
-            else:
-                machines.append(MachineFacts(answer.host, answer.via, facts, task=answer.rank))
-                continue
-        unreached.append(Unreached(answer.host or None, answer.rank, answer.via, problem, list(answer.output)))
+    machines = [result for result in results if isinstance(result, MachineFacts)]
+    unreached = [result for result in results if isinstance(result, Unreached)]
     if not machines:
         raise InputError(_complaint(unreached))
     return machines, unreached
+
+
+def read(answers: Sequence[Answer]) -> tuple[list[MachineFacts], list[Unreached]]:
+    """Reads and sorts all the answers."""
+    return sort([read_one(answer) for answer in answers])

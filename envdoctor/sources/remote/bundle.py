@@ -15,7 +15,7 @@ ROOT = "<bundle>"
 PORTABLE = (
     *(f"base/{name}" for name in ("errors", "limits", "text")),
     "redact/secrets",
-    *(f"sources/probing/{name}" for name in ("interpreter", "processes", "request", "survey", "user_shell")),
+    *(f"sources/probing/{name}" for name in ("interpreter", "processes", "request", "station", "survey", "user_shell")),
     *(f"sources/remote/{name}" for name in ("agent", "frames", "printout", "standalone", "tasks")),
 )
 # The head and the tail keep to the syntax of Python 2, which can then say that it is too old.
@@ -62,8 +62,9 @@ def _files() -> dict[str, Path]:
     files = {}
     for name in PORTABLE:
         files[f"envdoctor/{name}.py"] = Path(envdoctor.__file__).parent / f"{name}.py"
-    for path in sorted(resources.folder("probes").glob("*.py")):
-        files[f"probes/{path.name}"] = path
+    probes = resources.folder("probes")
+    for path in sorted([*probes.glob("*.py"), *probes.glob("collective/*.py")]):
+        files[f"probes/{path.relative_to(probes).as_posix()}"] = path
     files["pynvml.py"] = Path(pynvml)
     return files
 

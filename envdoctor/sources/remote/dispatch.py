@@ -32,12 +32,14 @@ class Status(NamedTuple):
     """How far the launchers have come.
 
     `connecting` are those that have not reached a machine, and `stage` is the slowest stage with its seconds so far.
+    `purpose` says what the present round of bench-collective is for.
     """
 
     connecting: list[str]
     heard: int
     settled: int
     stage: tuple[dict[str, Any], float] | None
+    purpose: str = ""
 
 
 def words(via: str) -> list[str]:

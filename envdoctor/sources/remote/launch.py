@@ -37,7 +37,7 @@ class Launch:
         self._open = True
         self._lines = 0
         if not lifeline:
-            self._close()
+            self.close()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         threading.Thread(target=self._write, args=(payload,), daemon=True).start()
@@ -62,7 +62,7 @@ class Launch:
                 for name in lost:
                     self._outbox.put(f"{agent.AGAIN} {name}")
 
-    def _close(self, last: str | None = None) -> None:
+    def close(self, last: str | None = None) -> None:
         """Closes stdin. The agents take that for the order to stop, unless the `last` line releases them."""
         if self._open:
             self._open = False
@@ -75,35 +75,73 @@ class Launch:
         with self._lock:
             return self._responders.heard
 
+    @property
+    def via(self) -> str:
+        return self._responders.via
+
+    @property
+    def expected(self) -> int | None:
+        """The number of the launcher's tasks, if that is known."""
+        return self._responders.expected
+
+    @property
+    def complete(self) -> bool:
+        """Whether the launcher is known to have no other tasks than those that were heard."""
+        with self._lock:
+            return self._responders.complete
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def tell(self, lines: str) -> None:
+        """Sends text to the agents."""
+        self._outbox.put(lines)
+
+    def answers_so_far(self, impatience: str) -> list[Answer]:
+        """Returns the answers without ending the launcher. `impatience` is the reason for any that are missing."""
+        failure = None
+        lacks_tasks = not self.heard or (self.expected is not None and not self.complete)
+        if self.has_ended:
+            self._reader.join(0.5)
+            failure = self._failure()
+        elif lacks_tasks or not all(responder.settled for responder in self.heard):
+            failure = impatience
+        with self._lock:
+            return self._responders.answers(failure)
+
+    def _failure(self) -> str | None:
+        status = self._process.returncode
+        return f"ended with {ending(status)}" if status else None
+
     def _wait(self, timeout: float, cancelled: threading.Event) -> str | None:
         """Waits for every result, and returns how the launcher ended if that was badly.
 
         It has `timeout` to reach a machine, which then has as long for its probes.
         """
         all_in: float | None = None
-        while (status := self._process.poll()) is None:
+        while not self.has_ended:
             if cancelled.wait(TICK_S):
                 return "was cancelled"
             now = time.monotonic()
-            with self._lock:
-                heard, complete = self._responders.heard, self._responders.complete
+            heard, complete = self.heard, self.complete
             working = [responder.since for responder in heard if not responder.settled]
             if heard and not working:
-                self._close(agent.RELEASED)  # which spares those that have yet to arrive
+                self.close(agent.RELEASED)  # which spares those that have yet to arrive
                 all_in = all_in or now
                 if complete and now > all_in + GRACE_S:
                     return None
             elif not heard and self._taken and now > self._taken + SILENCE_S:
-                self._close(agent.RELEASED)
+                self.close(agent.RELEASED)
             if now > max([self._started, *(responder.since for responder in heard)]) + timeout + GRACE_S:
                 return f"was stopped at the deadline of {timeout:g} s"
-        return f"ended with {ending(status)}" if status else None
+        return self._failure()
 
     def finish(self, timeout: float, cancelled: threading.Event) -> list[Answer]:
         """Waits for the machines, ends the launcher, and returns their answers."""
         try:
             failure = self._wait(timeout, cancelled)
-            if self._process.poll() is not None:
+            if self.has_ended:
                 self._drain(time.monotonic() + timeout, cancelled)
             with self._lock:  # now, before it complains of being stopped
                 return self._responders.answers(failure)
@@ -112,8 +150,8 @@ class Launch:
 
     def end(self) -> None:
         """Ends the launcher, and with it the agents and their probes."""
-        self._close()
-        if self._process.poll() is None and self.heard:
+        self.close()
+        if not self.has_ended and self.heard:
             # Only the end of stdin reaches an agent behind `docker exec`, so it must have time to travel.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(0.5)

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,6 +36,9 @@ class Body(msgspec.Struct):
     delivered: bool = False
     record: dict[str, Any] | None = None
     refused: str | None = None
+    reply: dict[str, Any] | None = None
+    replied: int = 0
+    gave_up: bool = False
 
 
 class Answer(NamedTuple):
@@ -50,11 +53,15 @@ class Answer(NamedTuple):
     record: dict[str, Any] | None = None
     problem: str | None = None
     output: tuple[str, ...] = ()
+    agent: str | None = None
 
 
 @dataclass(eq=False)
 class Responder:
-    """A shell or an agent on a far machine, which was first heard at the time `since`."""
+    """A shell or an agent on a far machine, which was first heard at the time `since`.
+
+    Only an agent has a `name`. In bench-collective, `reply` is its latest, and it `gave_up` if its worker has died.
+    """
 
     host: str
     since: float
@@ -62,6 +69,10 @@ class Responder:
     record: dict[str, Any] | None = None
     problem: str | None = None
     activity: Activity | None = None
+    name: str | None = None
+    last_heard: float = field(default_factory=time.monotonic)
+    reply: dict[str, Any] | None = None
+    gave_up: bool = False
 
     @property
     def settled(self) -> bool:
@@ -124,7 +135,8 @@ class Responders:
                 continue
             agent = self._agent(message.sender, body)
             self._update(agent, body)
-            if body.delivered and not agent.settled:
+            has_replied = agent.reply.get("number") if agent.reply else 0
+            if body.delivered and (not agent.settled or body.replied != has_replied):
                 lost.append(message.sender)
         return lost
 
@@ -146,7 +158,7 @@ class Responders:
     def _agent(self, name: str, body: Body) -> Responder:
         """Returns the agent of this name. A new one takes the place of the shell that started it."""
         if name not in self._agents:
-            self._agents[name] = Responder(_encodable(body.host), time.monotonic())
+            self._agents[name] = Responder(_encodable(body.host), time.monotonic(), name=name)
             if body.knock and (shell := self._waiting_shell(body.knock)):
                 self._shells[body.knock].remove(shell)
                 self._agents[name].rank = shell.rank
@@ -156,6 +168,8 @@ class Responders:
         if body.task and msgspec.to_builtins(body.task) != tasks.from_environment():
             self._task, agent.rank = body.task, body.task.rank
         agent.activity = Activity(time.monotonic() - body.seconds, body.stage) if body.stage else None
+        agent.last_heard, agent.gave_up = time.monotonic(), body.gave_up
+        agent.reply = body.reply or agent.reply
         if not agent.settled:
             agent.record = body.record
             agent.problem = body.refused and _encodable(body.refused)
@@ -182,6 +196,7 @@ class Responders:
         found = []
         for responder in sorted(self.heard, key=lambda responder: (responder.rank or 0, responder.host)):
             answer = Answer(self.via, responder.host, responder.rank, responder.record, responder.problem)
+            answer = answer._replace(agent=responder.name)
             if not responder.settled:
                 problem = f"it was reached, and gave no result: the launcher {failure or 'ended'}"
                 answer = answer._replace(problem=problem, output=output)

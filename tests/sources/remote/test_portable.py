@@ -2,7 +2,6 @@
 
 import ast
 import sys
-from pathlib import PurePosixPath
 
 import pytest
 
@@ -25,6 +24,6 @@ def test_a_module_imports_only_the_standard_library_and_the_bundle(path):
 
 
 def test_it_holds_every_probe_and_nvidias_licence():
-    packed = {PurePosixPath(path).name for path in bundle.sources() if "/probes/" in path}
-    assert packed == {path.name for path in (lab.ROOT / "probes").glob("*.py")}
+    packed = {lab.ROOT / path.removeprefix("<bundle>/") for path in bundle.sources() if "/probes/" in path}
+    assert packed == {path for path in (lab.ROOT / "probes").rglob("*.py") if path.parent.name != "watch"}
     assert "Copyright (c) 2011" in bundle.standalone() and bundle.standalone().isascii()

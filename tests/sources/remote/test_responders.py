@@ -74,3 +74,12 @@ def test_a_result_that_was_lost_is_asked_for_again():
 )
 def test_slurms_lists_of_nodes(nodes, names):
     assert tasks.expand(nodes) == names.split()
+
+
+def test_a_reply_that_was_lost_is_asked_for_again():
+    responders = Responders("launch")
+    responders.read(*said(1, "a", record=RECORD))
+    assert responders.read(*said(1, "a", 2, delivered=True, replied=1)) == [f"{1:012}"]
+    responders.read(*said(1, "a", 1, reply={"number": 1}))
+    assert responders.read(*said(1, "a", 3, delivered=True, replied=1)) == []
+    assert responders.heard[0].reply == {"number": 1}
