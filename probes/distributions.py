@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections import Counter
+from functools import lru_cache
 from typing import Any, Container, Iterator, Pattern
 
 from .system import listdir, read
@@ -26,13 +27,17 @@ class Distribution:
         self.version = rest.partition("-")[0]
         self._binaries: dict[str, int | None] | None = None
         self._head: str | None = None
+        self._ranges: list[tuple[str, str, str]] | None = None
+        self._compiled: bool | None = None
 
     def _read(self, name: str) -> str:
         return read(os.path.join(self.folder, name)) or ""
 
     @property
     def compiled(self) -> bool:
-        return not re.search(r"(?m)^Tag: .*-any$", self._read("WHEEL"))
+        if self._compiled is None:
+            self._compiled = not re.search(r"(?m)^Tag: .*-any$", self._read("WHEEL"))
+        return self._compiled
 
     def _recorded(self, kind: Pattern[str]) -> dict[str, int | None]:
         """Sizes by path. RECORD is searched rather than parsed: torch's has over ten thousand lines."""
@@ -77,10 +82,14 @@ class Distribution:
 
     def ranges(self, names: Container[str], extra: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yields what it requires of these packages, each under its marker. Of its extras, only `extra` binds."""
-        for name, wanted, marker in RANGE.findall(self._headers()):
+        if self._ranges is None:
+            self._ranges = RANGE.findall(self._headers())
+        for name, wanted, marker in self._ranges:
+            if normalised(name) not in names:
+                continue
             if extra and re.fullmatch(rf"extra == .{re.escape(extra)}.", marker):
                 marker = ""
-            if normalised(name) in names and not re.search(r"\bextra\b", marker):
+            if not re.search(r"\bextra\b", marker):
                 facts = {"package": self.name, "version": self.version, "range": wanted.replace(" ", "")}
                 yield normalised(name), dict(facts, marker=marker or None)
 
@@ -129,6 +138,7 @@ class Distribution:
         return "conda" if owned else self._read("INSTALLER").strip().lower().partition(" ")[0] or None
 
 
+@lru_cache(maxsize=None)
 def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 

@@ -20,6 +20,8 @@ class Elf:
         """Raises OSError if the file cannot be read, and ValueError if it is not this kind of ELF."""
         self.path = path
         self._name_blocks: dict[int, bytes] = {}
+        self._undefined: list[bytes] | None = None
+        self._versions: set[str] | None = None
         self.size = os.path.getsize(path)
         head = self.read(0, 64)
         if len(head) < 64 or head[:6] != b"\x7fELF\x02\x01":
@@ -34,8 +36,8 @@ class Elf:
         self.sections: dict[str, tuple[int, int]] = {}
         rows = self._rows("<I20xQQ24x", sections_at, sections * 64)
         if names_index < len(rows):
-            names = self.read(*rows[names_index][1:])
-            self.sections = {_string(names, name): (at, size) for name, at, size in rows}
+            names = self.read(*rows[names_index][1:]).decode("latin-1")
+            self.sections = {names[name : names.find("\0", name)]: (at, size) for name, at, size in rows}
 
         tags = self._rows("<qQ", *self.sections.get(".dynamic", (0, 0)))
         values = [(tag, self._name(at)) for tag, at in tags if tag in (DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH)]
@@ -80,10 +82,12 @@ class Elf:
 
     def undefined(self) -> list[bytes]:
         """The symbols that must come from elsewhere. Weak ones may stay unresolved, and are left out."""
-        # With a GNU hash table, the undefined symbols come before the hashed ones.
-        header = self._rows("<4xI", self.sections[".gnu.hash"][0], 8) if ".gnu.hash" in self.sections else []
-        symbols = self._symbols(header[0][0] if header else None)
-        return [name for name, binding, defined in symbols if binding == STB_GLOBAL and not defined]
+        if self._undefined is None:
+            # With a GNU hash table, the undefined symbols come before the hashed ones.
+            header = self._rows("<4xI", self.sections[".gnu.hash"][0], 8) if ".gnu.hash" in self.sections else []
+            symbols = self._symbols(header[0][0] if header else None)
+            self._undefined = [name for name, binding, defined in symbols if binding == STB_GLOBAL and not defined]
+        return self._undefined
 
     def defines(self, wanted: Wanted) -> set[bytes]:
         table = self.section(".gnu.hash")
@@ -106,10 +110,11 @@ class Elf:
                     yield library, self._name(name)
 
     def versions_defined(self) -> set[str]:
-        table = self.section(".gnu.version_d")
-        names = self.section(".dynstr") if table else b""
-        entries = (at + struct.unpack_from("<I", table, at + 12)[0] for at in _chain(table, 0, 16))
-        return {_string(names, struct.unpack_from("<I", table, entry)[0]) for entry in entries}
+        if self._versions is None:
+            table = self.section(".gnu.version_d")
+            entries = (at + struct.unpack_from("<I", table, at + 12)[0] for at in _chain(table, 0, 16))
+            self._versions = {self._name(struct.unpack_from("<I", table, entry)[0]) for entry in entries}
+        return self._versions
 
 
 class Wanted:

@@ -109,21 +109,22 @@ class Loader:
         return problems or self._versions(libraries) or self._symbols(libraries, matters)
 
     def _versions(self, libraries: list[Elf]) -> list[dict[str, Any]]:
-        defined: dict[str, set[str]] = {}
         problems = []
         for library in libraries:
             for name, version in library.versions_needed():
                 provider = self.loaded.get(name)
-                if provider and name not in defined:
-                    defined[name] = provider.versions_defined()
-                if provider and defined[name] and version not in defined[name]:
+                if provider and provider.versions_defined() and version not in provider.versions_defined():
                     problems.append(_problem("version", library, version, provider))
         return problems
 
     def _symbols(self, libraries: list[Elf], matters: Callable[[Elf, bytes], bool]) -> list[dict[str, Any]]:
         users = {name: library for library in libraries for name in library.undefined() if matters(library, name)}
         wanted = Wanted(users)
-        for library in filter(None, {*self.loaded.values(), self._program}):
+        # What they name as needed nearly always has it all, which spares reading the tables of the rest.
+        needed = [self.loaded.get(name) for library in libraries for name in library.needed]
+        for library in filter(None, dict.fromkeys([*needed, *self.loaded.values(), self._program])):
+            if not users:
+                break
             for name in library.defines(wanted):
                 users.pop(name, None)
         return [_problem("symbol", user, os.fsdecode(name), self._owner(name, user)) for name, user in users.items()]

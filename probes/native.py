@@ -103,9 +103,10 @@ class Environment:
         if not own:
             return None
         main = next((library for library in own if any(map(TORCH_LIBRARY.match, library.needed))), own[0])
-        siblings = [path for path in paths if _family(path) == _family(main.path)]
-        facts = self._best([library for library in map(open_elf, siblings) if library], distribution, known, "any")
-        facts["native"]["loaded_on_import"] = len(siblings) == 1 and bool(PYTHON_MODULE.search(main.path))
+        if sum(_family(path) == _family(main.path) for path in paths) > 1:
+            return {"native": {"library": main.path}}  # only the package knows which of them it takes
+        facts = self._attempt(main, distribution, known)
+        facts["native"]["loaded_on_import"] = bool(PYTHON_MODULE.search(main.path))
         return facts
 
     def _of_a_known_package(self, distribution: Distribution, known: dict[str, Any]) -> dict[str, Any]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
+import sys
 import tempfile
 import traceback
 from typing import Any, Iterator
 
-from . import distributions, packages
+from . import distributions, libcuda, packages
 from .channel import Channel
 from .trial import Monitor
 
@@ -34,6 +35,7 @@ def _module(asked: str, known: dict[str, Any]) -> str | None:
 def _has_room(options: dict[str, Any]) -> bool:
     """Whether there is a GPU, and it is not nearly full."""
     try:
+        libcuda.load().cuInit(0)  # which numbers the GPUs
         monitor = Monitor(options["pynvml"])
     except OSError:
         return False
@@ -45,14 +47,16 @@ def _has_room(options: dict[str, Any]) -> bool:
 
 
 @contextlib.contextmanager
-def _stage(channel: Channel, name: str, asked: str) -> Iterator[Any]:
+def _stage(channel: Channel, name: str, asked: str, module: str) -> Iterator[Any]:
     with channel.stage(name) as stage:
         try:
             yield stage
         except (Exception, SystemExit):
             lines = traceback.format_exc().splitlines()
-            channel.facts(attempts={asked: {"traceback": "\n".join(lines[-MOST_LINES:])}})
+            channel.facts(attempts={asked: {"module": module, "traceback": "\n".join(lines[-MOST_LINES:])}})
             raise
+        finally:
+            sys.stdout.flush()
 
 
 def run(channel: Channel, options: dict[str, Any]) -> None:
@@ -65,11 +69,11 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         os.environ.setdefault(name, value)
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as cache:
         os.environ.update(dict.fromkeys(CACHES, cache), TORCHINDUCTOR_COMPILE_THREADS="1")
-        with _stage(channel, "package-import", asked) as stage:
+        with _stage(channel, "package-import", asked, module) as stage:
             importlib.import_module(module)
         trial = options["trials"].get(module)
         if stage.ok and trial and _has_room(options):
-            with _stage(channel, "package-trial", asked):
+            with _stage(channel, "package-trial", asked, module):
                 names: dict[str, Any] = {"on_gpu": True}
                 exec(compile(trial, "<trial>", "exec"), names)
-                channel.facts(attempts={asked: {"on_gpu": bool(names["on_gpu"])}})
+                channel.facts(attempts={asked: {"module": module, "on_gpu": bool(names["on_gpu"])}})

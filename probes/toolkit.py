@@ -41,6 +41,9 @@ def cuda_home() -> tuple[str | None, str | None]:
 
 def missing_header(nvcc: str) -> str | None:
     """Returns a header that any CUDA source needs, and that this nvcc's toolkit lacks."""
+    with open(nvcc, "rb") as file:
+        if file.read(2) == b"#!":  # a script that starts an nvcc somewhere else
+            return None
     home = os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
     folders = [os.path.join(home, "include"), *glob.glob(os.path.join(glob.escape(home), "targets", "*", "include"))]
     if home.startswith(("/usr/lib/", "/usr/bin")):  # a distribution's package

@@ -33,12 +33,12 @@ def requiring(name, version, wanted):
     return {"torch.wanted_by": [{"package": name, "version": version, "range": wanted}]}
 
 
-def tried(name, outcome="ok", error=None, on_gpu=None):
-    """What `check NAME` saw when it imported the package."""
+def tried(name, outcome="ok", error=None, on_gpu=None, step="package-import"):
+    """What `check NAME` saw when it imported or tried the package."""
     probe = f"subject:{name}"
     return {
         "options.packages": [name],
         "attempts": {name: {"module": name.replace("-", "_"), "on_gpu": on_gpu}},
-        "stages": [*ran()["stages"], stage("package-import", outcome, error=error, probe=probe)],
+        "stages": [*ran()["stages"], stage(step, outcome, error=error, probe=probe)],
         "probes": {probe: {"outcome": "crashed" if outcome == "crashed" else "ok"}},
     }

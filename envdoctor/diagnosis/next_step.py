@@ -44,6 +44,8 @@ def next_step(findings: list[Finding], facts: Facts) -> NextStep | None:
     """Returns what to ask, unless a cause is named or the text shows a working machine and no trouble."""
     if not facts.paste or any(finding.severity != "info" or finding.id == "not-environment" for finding in findings):
         return None
+    if any(finding.id == "package-failed" for finding in findings):  # which quotes the error, and says what next
+        return None
     for symptom in symptoms.load().symptom:
         if _fits(symptom, facts, facts.paste):
             return _with_the_error(NextStep(symptom.title, symptom.candidates, symptom.command), facts.paste)

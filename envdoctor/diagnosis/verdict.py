@@ -10,13 +10,17 @@ from envdoctor.model.facts import Facts
 from envdoctor.model.findings import Finding, Verdict
 
 
+def _failed_trials(findings: list[Finding]) -> list[str]:
+    return [finding.package for finding in findings if finding.id == "package-failed" and finding.package]
+
+
 def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
     """Returns the gravest severity. With no alarm, it is "ok" only if enough was looked at."""
     if findings and findings[0].severity != "info":
         return findings[0].severity
     if facts.run:
         return run_verdict.without_alarms(facts.run)
-    if next_step(findings, facts):
+    if _failed_trials(findings) or next_step(findings, facts):
         return "unknown"
     if facts.source == "paste":
         return "ok"
@@ -69,6 +73,8 @@ def headline(verdict: Verdict, findings: list[Finding], patient: Patient, book: 
         return said.get(verdict, "This code has mistakes in how it uses the GPU")
     if verdict in ("error", "warning"):
         return _alarm_headline(verdict, findings[0], book.rules[findings[0].id], patient)
+    if failed := _failed_trials(findings):
+        return f"{listing(failed)} failed on the GPU, for a reason that envdoctor does not know"
     if verdict == "unknown" and patient.facts.paste and patient.facts.paste.error:
         return "Something failed, and this does not show why"
     if not patient.pasted:

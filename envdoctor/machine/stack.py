@@ -41,9 +41,18 @@ def was_seen_to_work(package: Package, patient: Patient) -> bool:
 
 
 def is_in_question(package: Package, patient: Patient) -> bool:
-    """Whether the user asked about it, or about a package that requires it."""
-    askers = [patient.package(requirement.package) for requirement in package.wanted_by]
-    return any(asked and asked.asked_as for asked in (package, *askers))
+    """Whether the user asked about it, or about a package that cannot do without it."""
+    for requirement in package.wanted_by:
+        asker = patient.package(requirement.package)
+        if asker and asker.asked_as:
+            attempt = patient.facts.attempts.get(asker.asked_as)
+            frames = (attempt and attempt.traceback) or ""
+            entry = patient.entry(package.name)
+            if entry.name in patient.entry(asker.name).comes_with or re.search(
+                rf"[/\\]{re.escape(entry.import_name)}[/\\]", frames
+            ):
+                return True
+    return package.asked_as is not None
 
 
 def needs_its_library(package: Package, patient: Patient) -> bool:

@@ -5,6 +5,7 @@ from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient
 from envdoctor.machine.patient import OPTIONAL_STAGES, SUBJECT
 from envdoctor.model.facts import Probe, Stage
+from envdoctor.model.findings import Severity
 
 LAST_LINES = 3
 NATIVE = ("nvml", "libcuda", "live")
@@ -85,13 +86,20 @@ def cuda_failed(patient: Patient) -> Signs:
         yield sign("init")
 
 
+def _was_tried(package: str, patient: Patient) -> bool:
+    probe = patient.facts.probes.get(SUBJECT + package)
+    return package == "torch" or (probe is not None and probe.outcome != "timeout")
+
+
 def _unfinished(name: str, probe: Probe, stages: list[Stage], patient: Patient) -> Signs:
     last = stages[-1] if stages and stages[-1].outcome in ("crashed", "timeout") else None
     place = f", in its stage {last.name}" if last else ""
     has_own_finding = last and (name.startswith(("live", SUBJECT)) or (name in NATIVE and _signalled(last)))
     if probe.outcome == "timeout":
         longer = round(max(300, 3 * (patient.facts.options.timeout or 0)))
-        yield sign("timeout", probe=name, place=place, longer=longer)
+        untried = [asked for asked in patient.facts.options.packages if not _was_tried(asked, patient)]
+        severity: Severity | None = "warning" if untried else None
+        yield sign("timeout", severity, probe=name, place=place, longer=longer, subject=next(iter(untried), None))
     elif probe.outcome == "garbled":
         yield sign("garbled", probe=name, detail=probe.detail)
     elif probe.outcome == "crashed" and not has_own_finding:

@@ -1,5 +1,6 @@
 """Whether the GPU packages other than torch can load, and will use the GPU."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import wraps
 
@@ -16,6 +17,9 @@ from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import SUBJECT
 from envdoctor.model.facts import LinkProblem, Package
 from envdoctor.model.findings import Severity
+
+COMPLAINT = re.compile(r"(?i)fail|could not|cannot|unable|not found|not installed")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def about(package: Package, signs: Signs, patient: Patient) -> Signs:
@@ -150,6 +154,14 @@ def _without_its_parts(package: Package, patient: Patient) -> Signs:
         yield sign("other-version", other=other.name, other_version=other.version)
 
 
+def _fell_back(package: Package, patient: Patient) -> Signs:
+    yield sign("observed")
+    probe = patient.facts.probes.get(f"{SUBJECT}{package.asked_as}")
+    lines = ((probe and probe.output) or "").splitlines()
+    for line in [line for line in lines if COMPLAINT.search(line)][:2]:
+        yield sign("logged", line=COLOUR.sub("", line))
+
+
 def package_cpu_only(patient: Patient) -> Signs:
     if not patient.has_nvidia or patient.pasted:
         return
@@ -160,7 +172,7 @@ def package_cpu_only(patient: Patient) -> Signs:
         attempt = patient.facts.attempts.get(package.asked_as or "")
         is_first = package is next(other for other in patient.facts.packages if other.asked_as == package.asked_as)
         if attempt and attempt.on_gpu is False and (signs or is_first):
-            signs.append(sign("observed"))
+            signs += _fell_back(package, patient)
         yield from about(package, iter(signs), patient)
 
 
@@ -236,6 +248,8 @@ def package_failed(patient: Patient) -> Signs:
             ]
         elif stage.outcome == "failed" and stage.name == "package-import":
             signs = [sign("import", module=patient.facts.attempts[asked].module, error=first_line(stage.error))]
+        elif stage.outcome == "failed":
+            signs = [sign("trial", "info", error=first_line(stage.error))]
         yield from about(meant[0], iter(signs), patient)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from envdoctor.base.versions import numbers
 from envdoctor.machine import Patient, stack, vendors
 from envdoctor.machine.architectures import sm
+from envdoctor.machine.patient import SUBJECT
 from envdoctor.model.facts import Facts, Gpu
 
 Row = tuple[str, str]
@@ -129,16 +130,31 @@ def _python(facts: Facts) -> str:
     return f"{text} ({python.chosen_by})" if python.chosen_by else text
 
 
-def _tested(facts: Facts) -> str | None:
-    if facts.options.quick:
-        return "nothing was launched (--quick)"
+def _torch_tested(facts: Facts) -> list[str]:
     done = [trial for trial in facts.live.devices if trial.transfer_seconds is not None]
     if not done:
-        return None
+        return []
     first, total = done[0], len(facts.live.devices)
     where = first.device if total == 1 else f"{len(done)} of {total} GPUs"
     megabytes, milliseconds = (first.transfer_bytes or 0) / 1e6, (first.transfer_seconds or 0) * 1000
-    return f"kernels ran on {where}; moving a model of {megabytes:.0f} MB took {milliseconds:.0f} ms"
+    return [f"kernels ran on {where}", f"moving a model of {megabytes:.0f} MB took {milliseconds:.0f} ms"]
+
+
+def _package_tested(name: str, facts: Facts) -> str:
+    outcomes = {stage.name: stage.outcome for stage in facts.stages if stage.probe == SUBJECT + name}
+    attempt = facts.attempts.get(name)
+    if attempt and attempt.on_gpu is not None:
+        return f"{name} ran on the {'GPU' if attempt.on_gpu else 'CPU'}"
+    if outcomes.get("package-import") != "ok":
+        return f"{name} was not imported"
+    return f"{name} failed its trial" if "package-trial" in outcomes else f"{name} was only imported"
+
+
+def _tested(facts: Facts) -> str:
+    if facts.options.quick:
+        return "nothing was launched (--quick)"
+    packages = [_package_tested(name, facts) for name in facts.options.packages if name != "torch"]
+    return "; ".join(_torch_tested(facts) + packages)
 
 
 def overview(facts: Facts) -> list[Row]:

@@ -7,7 +7,7 @@ from envdoctor.render.document import Attachment, Audience, Block, Code, Documen
 from envdoctor.render.views import benchmark, findings, footer, machine, run, scan
 
 # These infos are the answer: why there is no verdict, and that the environment is sound.
-ANSWERS = ("probe-failed", "not-environment", "collective-not-run")
+ANSWERS = ("probe-failed", "package-failed", "not-environment", "collective-not-run")
 IN_A_CELL = "In a cell, put ! before a command. After a change of packages, restart the kernel."
 
 

@@ -17,7 +17,18 @@ from envdoctor.sources.probing.survey import Kit
 if TYPE_CHECKING:
     from envdoctor.knowledge.rulebook import Rulebook
 
-FOR_THE_PROBES = ("role", "libraries", "picks", "override", "opens", "cuda_in", "finds_wheels", "torch_extra", "trial")
+FOR_THE_PROBES = (
+    "role",
+    "libraries",
+    "picks",
+    "override",
+    "opens",
+    "cuda_in",
+    "finds_wheels",
+    "torch_extra",
+    "compiles",
+    "trial",
+)
 DEFAULTS = Entry()
 
 

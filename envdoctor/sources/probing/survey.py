@@ -42,12 +42,13 @@ def _first_probes(asked: dict[str, Any]) -> list[str]:
 
 def probe_options(asked: dict[str, Any], kit: Kit) -> dict[str, Any]:
     """Returns the options that every probe is started with."""
+    compiled = [kit.known.get(name, {}).get("compiles") for name in asked.get("packages", [])]
     options = {
         "timeout": asked["timeout"],
         "quick": bool(asked.get("quick")),
         "bench": None,
         "variables": kit.variables,
-        "building": bool(asked.get("building")),
+        "building": bool(asked.get("building")) or "cuda" in compiled,
         "packages": asked.get("packages", []),
         "pynvml": kit.pynvml,
         "room": {"mib": limits.ROOM_MIB, "share": limits.ROOM_SHARE},
@@ -106,6 +107,11 @@ class Survey(Probes):
                 self.start(self._interpreter.path, [f"subject:{name}"], dict(self._about_packages, trials=self._trials))
                 self.wait(progress)
 
+    def _record(self, name: str) -> dict[str, Any]:
+        """Returns what a probe said. A package that goes on with the CPU gives its reason only in what it prints."""
+        child = self.children[name]
+        return dict(child.record(), printed=list(child.printed)) if name.startswith("subject:") else child.record()
+
     def finish(self, progress: Progress | None) -> dict[str, Any]:
         """Waits for the probes, and returns all that they said as JSON's types. `transcript.facts_of` reads that."""
         self.wait(progress)
@@ -134,4 +140,4 @@ class Survey(Probes):
             self.start(sys.executable, names, self._options)
             self.wait(progress)
             known["probes"] = {"install": {"outcome": "unsupported"}}
-        return {"known": known, "probes": {name: self.children[name].record() for name in names}}
+        return {"known": known, "probes": {name: self._record(name) for name in names}}

@@ -115,12 +115,13 @@ class Transcript:
         self._started = None
 
     def _ending(self, said: Said) -> Probe:
+        output = encodable("\n".join(said.printed)) or None
         if self._done:
-            return Probe("garbled", self._complaint) if self._complaint else Probe("ok")
+            return Probe("garbled" if self._complaint else "ok", self._complaint, output)
         died = encodable(said.died)
         outcome: Literal["crashed", "timeout"] = "crashed" if died else "timeout"
         self._end_stage(outcome, said.waited, died)
-        return Probe(outcome, died, encodable("\n".join(said.printed)) or None)
+        return Probe(outcome, died, output)
 
 
 def assemble(known: Tree, transcripts: Mapping[str, Transcript]) -> Facts:

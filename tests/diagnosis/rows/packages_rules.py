@@ -129,8 +129,10 @@ ROWS = [
     Row(
         "package-cpu-only",
         "error",
-        fault=beside(compiled("tensorflow", "2.20.0", asked_as="tensorflow")) | tried("tensorflow", on_gpu=False),
-        says="-c 'import tensorflow'",
+        fault=beside(compiled("tensorflow", "2.20.0", asked_as="tensorflow"))
+        | tried("tensorflow", on_gpu=False)
+        | {"probes.subject:tensorflow.output": "Starting\nCannot dlopen some GPU libraries"},
+        says="with the CPU.\nIt printed: Cannot dlopen some GPU libraries\n",
         near_miss=tried("tensorflow", on_gpu=True),
     ),
     Row(
@@ -161,6 +163,14 @@ ROWS = [
         fault=cards(BLACKWELL) | beside(package("triton", "3.2.0")) | {"toolkit.ptxas": "12.4"},
         says="export TRITON_PTXAS_PATH=/usr/local/cuda/bin/ptxas",
         near_miss={"toolkit.ptxas": "12.8"},
+    ),
+    Row(
+        "package-failed",
+        "info",
+        fault=beside(package("ours", "1", asked_as="ours"))
+        | tried("ours", "failed", "TypeError", step="package-trial"),
+        says="The trial ended with TypeError",
+        near_miss=tried("ours"),
     ),
     Row(
         "package-failed",
