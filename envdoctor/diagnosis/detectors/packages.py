@@ -15,7 +15,7 @@ from envdoctor.machine import Patient, stack
 from envdoctor.machine.architectures import Targets, sm
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import SUBJECT
-from envdoctor.model.facts import LinkProblem, Package
+from envdoctor.model.facts import LinkProblem, Package, Stage
 from envdoctor.model.findings import Severity
 
 COMPLAINT = re.compile(r"(?i)fail|could not|cannot|unable|not found|not installed")
@@ -58,6 +58,19 @@ def package_missing(patient: Patient) -> Signs:
             yield sign("absent", package=name)
 
 
+def _overwritten_wheels(package: Package, patient: Patient) -> Signs:
+    """Yields a sign if torch's cuDNN or NCCL has taken the place of the one for this package's own CUDA."""
+    native = package.native
+    if not native or package.links_torch or major(native.cuda) in (None, major(patient.facts.torch.cuda)):
+        return
+    for library in patient.facts.torch.libraries:
+        for wheel in library.replaced:
+            if wheel in native.wheels and wheel.endswith(f"-cu{native.cuda}"):
+                names = {"library": library.name, "libraries": [library.name]}
+                yield sign("library", other=library.package, wheel=wheel, cuda=native.cuda, **names)
+                return
+
+
 @for_each_package
 def package_conflict(package: Package, patient: Patient) -> Signs:
     rivals = package.shares_files_with
@@ -69,6 +82,7 @@ def package_conflict(package: Package, patient: Patient) -> Signs:
         yield sign("shared", "info", other=rivals[0], others=rivals)
     elif excluded and not rivals:
         yield sign("excluded", other=excluded[0], others=excluded)
+    yield from _overwritten_wheels(package, patient)
 
 
 @for_each_package
@@ -234,6 +248,12 @@ def triton_mismatch(patient: Patient) -> Signs:
         yield from about(triton, iter(signs), patient)
 
 
+def _error(stage: Stage) -> str:
+    """Returns a stage's error. Of a long one it keeps both ends, since C++ puts a signature between them."""
+    line = first_line(stage.error)
+    return line if len(line) <= 300 else f"{line[:80]} ... {line[-215:]}"
+
+
 def package_failed(patient: Patient) -> Signs:
     for stage in patient.facts.stages:
         asked = stage.probe.removeprefix(SUBJECT)
@@ -247,9 +267,9 @@ def package_failed(patient: Patient) -> Signs:
                 *last_words(patient.facts.probes[stage.probe]),
             ]
         elif stage.outcome == "failed" and stage.name == "package-import":
-            signs = [sign("import", module=patient.facts.attempts[asked].module, error=first_line(stage.error))]
+            signs = [sign("import", module=patient.facts.attempts[asked].module, error=_error(stage))]
         elif stage.outcome == "failed":
-            signs = [sign("trial", "info", error=first_line(stage.error))]
+            signs = [sign("trial", "info", error=_error(stage))]
         yield from about(meant[0], iter(signs), patient)
 
 

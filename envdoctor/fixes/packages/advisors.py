@@ -33,9 +33,15 @@ def fitting_package(patient: Patient, values: Values) -> Iterator[Fix]:
     name = _name(values)
     if name is None:
         return
-    package = patient.package(name)
+    package, target = patient.package(name), Target.present(patient)
+    if package and "{cuda}" in (patient.entry(name).with_cuda or "") and target.cuda:
+        yield libraries.with_cuda(name, major(target.cuda) or libraries.USUAL_CUDA, patient)
+        return
     compiled = not distinct(values, "wanted") and name not in patient.facts.options.packages
-    yield from replacement.fixes(name, Target.present(patient), patient, compiled or bool(package and package.native))
+    for fix in replacement.fixes(name, target, patient, compiled or bool(package and package.native)):
+        # Where the driver is too old and no build would run on it, a newer driver is the fix.
+        if fix.operations or not distinct(values, "ceiling"):
+            yield fix
 
 
 def unused_package(patient: Patient, values: Values) -> Iterator[Fix]:

@@ -1,7 +1,7 @@
 """Machines that raise the rules of knowledge/rules/packages.toml."""
 
-from tests.diagnosis.changes import BLACKWELL, Row, beside
-from tests.machines import NO_GPU, SITE, cards, driver, env, gpu, package, torch
+from tests.diagnosis.changes import BLACKWELL, CUDNN, Row, beside, loads
+from tests.machines import NO_GPU, NO_TORCH, SITE, cards, driver, env, gpu, package, torch
 from tests.stacks import bitsandbytes, compiled, requiring, tried, without_gpu_code
 
 ONNX_CPU = package("onnxruntime", "1.32.0", shares_files_with=["onnxruntime-gpu"])
@@ -20,6 +20,21 @@ def onnx(**more):
 
 
 ROWS = [
+    Row(
+        "package-conflict",
+        "warning",
+        fault=beside(compiled("jax-cuda12-plugin", "0.8.0", "12", native={"wheels": ["nvidia-cudnn-cu12"]}))
+        | loads(CUDNN, package="nvidia-cudnn-cu13", version="9.24.0.43", replaced=["nvidia-cudnn-cu12"]),
+        says="--upgrade 'jax[cuda13]'",
+        near_miss=loads(CUDNN, package="nvidia-cudnn-cu13", version="9.24.0.43"),
+    ),
+    Row(
+        "package-unsupported",
+        "warning",
+        fault=OLD_DRIVER | NO_TORCH | {"packages": [compiled("jax-cuda13-plugin", "0.8.0")]},
+        says="--upgrade 'jax[cuda12]'",
+        near_miss=driver("580.65.06", "13.0"),
+    ),
     Row(
         "package-missing",
         "error",
