@@ -49,22 +49,16 @@ def _fixes(rule: Rule, cases: list[Seen], patient: Patient) -> list[Fix]:
     return [bystanders.with_warning(fix, patient) for fix in fixes]
 
 
-def _package(rule: Rule, cases: list[Seen], patient: Patient) -> str | None:
-    """Returns the package at fault: the one that the cases name, or else the one whose error was matched."""
-    named = next((seen.values["package"] for seen in cases if seen.values.get("package")), None)
-    from_an_error = rule.package_headline and any(seen.values.get("error") for seen in cases)
-    failing = patient.facts.paste.failing_package if patient.facts.paste and from_an_error else None
-    return named or (None if failing in ("torch", "nvidia") else failing)
-
-
 def _finding(rule: Rule, cases: list[Seen], patient: Patient) -> Finding | None:
     """Makes one finding of cases. The gravest of them gives its title and severity."""
     deciding = [seen for seen in cases if not seen.case.supporting]
     if not deciding:
         return None
-    lead = min(deciding, key=lambda seen: SEVERITIES.index(seen.severity))
+    lead = min(deciding, key=lambda seen: (SEVERITIES.index(seen.severity), not seen.is_a_guess))
+    if lead.severity != "info":
+        cases = [seen for seen in cases if not seen.case.guess]
     lead_first = sorted(cases, key=lambda seen: seen is not lead)
-    escalated = rule.error_when and allowed(rule.error_when, [], patient.facts)
+    escalated = rule.error_when and not lead.is_a_guess and allowed(rule.error_when, [], patient.facts)
     return Finding(
         id=rule.id,
         severity="error" if escalated else lead.severity,
@@ -72,7 +66,8 @@ def _finding(rule: Rule, cases: list[Seen], patient: Patient) -> Finding | None:
         evidence=_evidence(rule, lead_first, patient),
         fixes=_fixes(rule, lead_first, patient),
         location=cases[0].location,
-        package=_package(rule, cases, patient),
+        package=next((seen.values["package"] for seen in cases if seen.values.get("package")), None),
+        guess=lead.is_a_guess,
     )
 
 
@@ -105,7 +100,7 @@ def diagnose(facts: Facts, book: Rulebook, redacted: bool = False) -> Report:
         verdict=verdict,
         headline=headline(verdict, findings, patient, book),
         findings=findings,
-        next_step=next_step(findings, facts),
+        next_step=next_step(findings, patient),
         benchmarks=benchmarks(patient),
         facts=facts,
     )

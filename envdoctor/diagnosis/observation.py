@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from envdoctor.diagnosis.detectors import DETECTORS
+from envdoctor.diagnosis.detectors.pasted import FOR_PASTES
 from envdoctor.diagnosis.signs import Sign
 from envdoctor.knowledge import patterns
 from envdoctor.knowledge.conditions import allowed
-from envdoctor.knowledge.rules import Case, Rule
+from envdoctor.knowledge.rules import Case, Rule, Signature
 from envdoctor.machine import Patient
 from envdoctor.model.facts import Location, Origin
 from envdoctor.model.findings import Severity
@@ -25,6 +26,10 @@ class Seen(NamedTuple):
     location: Location | None = None
     change: Sequence[str] = ()
 
+    @property
+    def is_a_guess(self) -> bool:
+        return self.case.guess or bool(self.values.get("survived"))
+
 
 def place(origin: Origin) -> str:
     return f"{origin.file}, line {origin.line}" if origin.file else f"line {origin.line}"
@@ -39,20 +44,42 @@ def _quotation(line: str, match: re.Match[str]) -> str:
     return "..." + line[max(0, match.start() - 60) :][:LONGEST_QUOTE]
 
 
-def _error(case: Case, patient: Patient) -> str | None:
-    """Returns the first line of error text that one of the case's signatures matches."""
-    lines = [] if case.pasted else [(line, "") for line in patient.messages]
-    lines += [(message.text or "", f" ({place(message)})") for message in patient.facts.messages]
-    for line, where in lines:
-        for pattern in case.patterns:
-            if match := patterns.search(pattern, line):
-                return _quotation(line, match) + where
+def _blamed(patient: Patient) -> dict[str, str]:
+    failing = patient.facts.paste and patient.facts.paste.failing_package
+    return {"package": failing} if failing and failing not in ("torch", "nvidia") else {}
+
+
+def _matched(case: Case, line: str) -> dict[str, Any] | None:
+    """Returns the values that the first signature to match a line gives."""
+    for signature, pattern in zip(case.signatures, case.patterns, strict=True):
+        if match := patterns.search(pattern, line):
+            given = signature.values if isinstance(signature, Signature) else {}
+            groups = {name: text for name, text in match.groupdict().items() if text}
+            return given | groups | {"error": _quotation(line, match)}
+    return None
+
+
+def _error(case: Case, patient: Patient) -> dict[str, Any] | None:
+    """Returns the values of the first error that one of the case's signatures matches."""
+    for line in [] if case.pasted else patient.messages:
+        if values := _matched(case, line):
+            return values
+    paste = patient.facts.paste
+    for message in sorted(patient.facts.messages, key=lambda message: message.survived):
+        if values := _matched(case, message.text or ""):
+            values["error"] += f" ({place(message)})"
+            # What the program went on from may have nothing to do with the error that ended it.
+            values["survived"] = message.survived and bool(paste and paste.fatal)
+            values["python_tag"] = patient.python_tag
+            return (_blamed(patient) if case.blames else {}) | values
     return None
 
 
 def _signs(rule: Rule, patient: Patient) -> list[Sign]:
     """Returns what the rule's detector computes, and what `scan` or `run` saw."""
     signs = list(DETECTORS[rule.id](patient)) if rule.id in DETECTORS else []
+    if patient.facts.paste and rule.id in FOR_PASTES:
+        signs += FOR_PASTES[rule.id](patient, patient.facts.paste)
     for seen in patient.facts.observations:
         if seen.rule == rule.id:
             signs.append(Sign(seen.case, seen.values, None, seen.location, seen.change))
@@ -64,8 +91,8 @@ def _stated(case: Case, patient: Patient) -> list[Sign]:
     if not allowed(case.when, case.unless, patient.facts):
         return []
     if case.signatures:
-        error = _error(case, patient)
-        return [Sign("", {"error": error})] if error else []
+        values = _error(case, patient)
+        return [Sign("", values)] if values else []
     return [Sign("", {})] if patient.pasted or not case.pasted else []
 
 
@@ -75,4 +102,5 @@ def observe(rule: Rule, patient: Patient) -> Iterator[Seen]:
     for case in rule.case:
         signs = [sign for sign in computed if sign.case == case.name] if case.computed else _stated(case, patient)
         for sign in signs:
-            yield Seen(case, sign.values, sign.severity or case.severity or rule.severity, sign.location, sign.change)
+            seen = Seen(case, sign.values, sign.severity or case.severity or rule.severity, sign.location, sign.change)
+            yield seen._replace(severity="info") if seen.is_a_guess else seen

@@ -16,6 +16,14 @@ def _are_related(cause: Finding, effect: Finding) -> bool:
     return None in (cause.package, effect.package) or cause.package == effect.package
 
 
+def _with_one_guess(findings: list[Finding]) -> list[Finding]:
+    """Keeps the first guess, ahead of the other infos, and none if a cause is known."""
+    certain = [finding for finding in findings if not finding.guess]
+    if any(finding.severity == "error" or finding.id == "not-environment" for finding in certain):
+        return certain
+    return [finding for finding in findings if finding.guess][:1] + certain
+
+
 def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:
     """Turns consequences into evidence of their cause, and puts the gravest finding first.
 
@@ -24,6 +32,7 @@ def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:
     specific = [finding for finding in findings if not book.rules[finding.id].fallback]
     if any(finding.severity == "error" for finding in specific):
         findings = specific
+    findings = _with_one_guess(findings)
     kept = dict(enumerate(findings))
     for position, cause in enumerate(findings):
         if position not in kept:

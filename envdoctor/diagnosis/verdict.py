@@ -2,7 +2,7 @@
 
 from envdoctor.base.text import listing
 from envdoctor.diagnosis import run_verdict
-from envdoctor.diagnosis.next_step import next_step
+from envdoctor.diagnosis.next_step import is_undecided
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.knowledge.rules import Rule
 from envdoctor.machine import Patient
@@ -20,7 +20,7 @@ def verdict_of(findings: list[Finding], facts: Facts) -> Verdict:
         return findings[0].severity
     if facts.run:
         return run_verdict.without_alarms(facts.run)
-    if _failed_trials(findings) or next_step(findings, facts):
+    if _failed_trials(findings) or is_undecided(findings, facts):
         return "unknown"
     if facts.source == "paste":
         return "ok"
@@ -75,6 +75,8 @@ def headline(verdict: Verdict, findings: list[Finding], patient: Patient, book: 
         return _alarm_headline(verdict, findings[0], book.rules[findings[0].id], patient)
     if failed := _failed_trials(findings):
         return f"{listing(failed)} failed on the GPU, for a reason that envdoctor does not know"
+    if verdict == "unknown" and findings and findings[0].guess:
+        return "This does not prove a cause, but one is likely"
     if verdict == "unknown" and patient.facts.paste and patient.facts.paste.error:
         return "Something failed, and this does not show why"
     if not patient.pasted:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from envdoctor.fixes import containers, library_path, system, windows
+from envdoctor.fixes import containers, library_path, system, toolkit, windows
 from envdoctor.fixes.packages import advisors as packages
+from envdoctor.fixes.packages import pasted
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import rocm, vendors
 from envdoctor.fixes.values import Values
@@ -59,6 +60,17 @@ ADVISORS: dict[Advice, Advisor] = {
     "driver-for-package": Advisor(packages.driver_for_package, "Install a driver that runs the package's CUDA"),
     "torch-for-package": Advisor(packages.torch_for_package, "Install the nearest PyTorch that the package accepts"),
     "unused-package": Advisor(packages.unused_package, "Remove it, if you do not use it"),
+    "newer-package": Advisor(pasted.newer_package, "Install a later release of the package, or do without it"),
+    "source-build": Advisor(pasted.source_build, "Compile the package on this system"),
+    "missing-module": Advisor(pasted.missing_module, "Install the package, for the Python that ran"),
+    "matching-versions": Advisor(pasted.matching_versions, "Upgrade both packages, so that they match"),
+    "without-isolation": Advisor(pasted.without_isolation, "Build it against the installed PyTorch"),
+    "library-wheel": Advisor(pasted.library_wheel, "Install NVIDIA's wheel of the library, and put it on the path"),
+    "system-library": Advisor(pasted.system_library, "Install the system's package that has the library"),
+    "torch-for-cuda": Advisor(torch.torch_for_cuda, "Install the same PyTorch for the package's CUDA major"),
+    "newer-torch": Advisor(torch.newer_torch, "Upgrade to the PyTorch that the error asks for", vendors.another_build),
+    "cuda-toolkit": Advisor(toolkit.cuda_toolkit, "Install the CUDA toolkit that suits PyTorch and the GPU"),
+    "older-python": Advisor(toolkit.older_python, "Make an environment with an older Python"),
     "install-driver": Advisor(system.install_driver, "Install a driver that supports both the GPU and the build"),
     "container-toolkit": Advisor(
         system.container_toolkit, "Install the NVIDIA Container Toolkit on the host, and tell Docker of it"

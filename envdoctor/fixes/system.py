@@ -14,15 +14,22 @@ from envdoctor.model.facts import Gpu
 from envdoctor.model.findings import Fix
 
 
-def install_driver(patient: Patient, _: Values) -> Iterator[Fix]:
+def install_driver(patient: Patient, values: Values) -> Iterator[Fix]:
     commands = Commands(patient)
     least = builds.driver_for(patient, patient.facts.torch.cuda, patient.capabilities)
+    # Code that is compiled as it loads, and a container's own check, need the whole of that CUDA's support.
+    if any(case.get("whole") for case in values):
+        row = tables.cuda(next(iter(distinct(values, "cuda")), patient.facts.torch.cuda))
+        is_newer = row and numbers(row.driver_branch) > numbers(patient.facts.driver.version)[:1]
+        least = row.driver_branch if row and is_newer else None
     # The GPU may need a later driver than the build does: the first whose CUDA can compile for it.
     for gpu in patient.capabilities:
         first = next((row for row in tables.cudas().values() if str(gpu) in row.sm_list.split()), None)
         if first and least and numbers(first.driver_branch) > numbers(least):
             least = first.driver_branch
-    yield commands.fix(f"Install {drivers.install(commands, least)}")
+    driver = drivers.install(commands, least)
+    has_one = patient.pasted and not least and distinct(values, "error")
+    yield commands.fix(f"Update {driver}" if has_one else f"Install {driver}")
 
 
 def container_toolkit(patient: Patient, values: Values) -> Iterator[Fix]:

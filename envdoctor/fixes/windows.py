@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from envdoctor.base.versions import public
 from envdoctor.fixes import system
 from envdoctor.fixes.commands import Commands
-from envdoctor.fixes.torch import advisors, builds, vendors
+from envdoctor.fixes.torch import advisors, builds, replacement, vendors
 from envdoctor.fixes.values import Values
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
@@ -43,7 +43,12 @@ def after_2_4_0(patient: Patient, _: Values) -> Iterator[Fix]:
             if (build.variant, build.platform) == (patient.variant, "windows"):
                 yield advisors.install(patient, builds.Choice(build))
                 return
-    commands.note(f"{reason}. Take torch and its companions from the index that they came from.")
+    if patient.pasted and (choice := builds.for_machine(advisors.asking_for(patient, "2.4.1"))):
+        commands = Commands(advisors.asking_for(patient, "2.4.1"))
+        replacement.install_build(commands, choice.build)
+        commands.note(f"{reason}.")
+    else:
+        commands.note(f"{reason}. Take torch and its companions from the index that they came from.")
     yield commands.fix("If this is PyTorch 2.4.0, upgrade to 2.4.1 or later")
 
 

@@ -42,6 +42,7 @@ class System(Table, frozen=True):
     name: Text
     apt: Text
     conda: Text
+    note: str | None = None
 
 
 class Published(Table, frozen=True):
@@ -64,6 +65,13 @@ class SourceBuild(Table, frozen=True):
     note: str | None = None
 
 
+class OwnInstaller(Table, frozen=True):
+    """A `package` whose `module` installs the build that fits, with pip's arguments."""
+
+    package: Name
+    module: Text
+
+
 class Entry(Table, frozen=True):
     """One package. `name` and `from_site` are filled in when it is loaded."""
 
@@ -83,6 +91,7 @@ class Entry(Table, frozen=True):
     opens: list[Opened] = []
     cuda_in: CudaIn | None = None
     finds_wheels: bool = True
+    to_find_wheels: str | None = None
     system: System | None = None
     falls_back: bool = False
     # What it needs beside it.
@@ -95,11 +104,14 @@ class Entry(Table, frozen=True):
     torch_extra: str | None = None
     compiles: Literal["c", "cuda"] | None = None
     least_gpu: str | None = None
+    systems: list[Literal["linux", "windows", "macos"]] = []
+    instead: str | None = None
     # Where its builds are.
     table_from: str | None = None
     with_cuda: str | None = None
     published: list[Published] = []
     elsewhere: str | None = None
+    own_installer: OwnInstaller | None = None
     source_build: SourceBuild | None = None
     trial: str | None = None
 

@@ -43,14 +43,29 @@ Advice = Literal[
     "driver-for-package",
     "torch-for-package",
     "unused-package",
+    "newer-package",
+    "source-build",
+    "missing-module",
+    "matching-versions",
+    "without-isolation",
+    "library-wheel",
+    "system-library",
+    "torch-for-cuda",
+    "newer-torch",
+    "cuda-toolkit",
+    "older-python",
 ]
 
 
 class Signature(Table, frozen=True):
-    """A regular expression for an error, with a text that it must match."""
+    """A regular expression for an error, with a text that it must match.
+
+    Its named groups and its `values` fill the placeholders of the rule's texts.
+    """
 
     pattern: Text
     example: Text
+    values: dict[str, str] = {}
 
 
 class Case(Table, frozen=True):
@@ -65,6 +80,8 @@ class Case(Table, frozen=True):
     severity: Severity | None = None
     title: str | None = None
     supporting: bool = False
+    guess: bool = False
+    blames: bool = False
 
     @property
     def computed(self) -> bool:

@@ -1,4 +1,4 @@
-"""knowledge/errors.toml: errors that state a fact, and symptoms that several causes share."""
+"""knowledge/errors.toml and context.toml: texts that state a fact, symptoms, and messages that are no failure."""
 
 from functools import cache
 from typing import Any
@@ -24,13 +24,23 @@ class Symptom(toml.Table, frozen=True):
     command: str
     signatures: list[Signature] = []
     when: list[Condition] = []
+    unless: list[Condition] = []
+
+
+class Aside(toml.Table, frozen=True):
+    """A message that a program prints and goes on from. One that is `harmless` is no sign of any fault."""
+
+    signatures: list[Signature]
+    harmless: bool = False
 
 
 class Errors(toml.Table, frozen=True):
     error: list[Error]
-    symptom: list[Symptom]
+    symptom: list[Symptom] = []
+    aside: list[Aside] = []
 
 
 @cache
 def load() -> Errors:
-    return toml.read_builtin("errors.toml", Errors)
+    errors, context = toml.read_builtin("errors.toml", Errors), toml.read_builtin("context.toml", Errors)
+    return Errors(errors.error + context.error, errors.symptom, context.aside)

@@ -118,6 +118,8 @@ class Hardware:
     @property
     def intel_gpus(self) -> list[tables.IntelModel]:
         """Intel's GPUs that PyTorch supports, the separate cards first."""
+        if self.pasted and self.facts.paste and self.facts.paste.intel_gpu:
+            return [model for model in tables.intel_models() if model.name == self.facts.paste.intel_gpu]
         ids = {device.device for device in self.on_bus(INTEL)}
         return [model for model in tables.intel_models() if ids & set(model.pci_device_ids.split())] if ids else []
 

@@ -4,7 +4,7 @@ import ntpath
 import posixpath
 from functools import cached_property
 
-from envdoctor.base.versions import local, numbers, public
+from envdoctor.base.versions import local, major, numbers, public
 from envdoctor.knowledge import packages, tables
 from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import vendors
@@ -148,6 +148,20 @@ class Patient(Hardware):
                 found.append(build)
         return found
 
+    @cached_property
+    def likely_build(self) -> tables.Build | None:
+        """The build, or for a paste that gives only the release, the one for the CUDA that it names or else PyPI's."""
+        paste = self.facts.paste
+        if self.build or not self.pasted or not paste or self.facts.torch.backend not in (None, "cuda"):
+            return self.build
+        here = [build for build in self.possible_builds if build.platform == self.platform]
+        named = next((build for build in here if build.cuda == paste.presumed_cuda), None)
+        usual = next((build for build in here if build.pypi_default == "yes"), None)
+        # The CUDA that a paste names is often the toolkit's, which need agree with the build's only in its major.
+        if usual and not (named and major(named.cuda) != major(usual.cuda)):
+            return usual
+        return named
+
     def _most_it_could_have(self) -> Targets:
         """What any possible build has, or else what its CUDA can compile for. What this lacks, the build lacks."""
         builds, cuda = self.possible_builds, self.facts.torch.cuda
@@ -162,6 +176,17 @@ class Patient(Hardware):
     def lacks_kernels(self) -> bool:
         """Whether a paste shows a kernel that had no code for the GPU."""
         return bool(self.facts.paste and self.facts.paste.no_kernels)
+
+    @property
+    def kernel_owner(self) -> str | None:
+        """The package with kernels of its own in which a paste shows such a failure, unless torch owns up to it."""
+        paste = self.facts.paste
+        if not paste or not paste.no_kernels or paste.torch_lacks_gpu:
+            return None
+        entry = self.entry(paste.failing_package or "")
+        # A whole application also calls torch's kernels.
+        may_be_torchs = paste.application == entry.name and not paste.in_custom_operator
+        return entry.name if entry.libraries and not may_be_torchs else None
 
     def stage(self, name: str, device: int | None = None) -> Stage | None:
         return next((stage for stage in self.facts.stages if (stage.name, stage.device) == (name, device)), None)
@@ -211,7 +236,8 @@ class Patient(Hardware):
         listed = self.targets.fit(number) if self.targets and number else None
         if self.lacks_kernels and number:
             certain = self.facts.torch.sass is not None or len(self.possible_builds) == 1
-            return "sass" if listed == "sass" and certain else "none"
+            is_anothers = self.kernel_owner and listed != "none"
+            return "sass" if (listed == "sass" and certain) or is_anothers else "none"
         error = self.error_on(gpu)
         if "no kernel image" in error and self.facts.environment.get("CUDA_FORCE_PTX_JIT") != "1":
             return "none"

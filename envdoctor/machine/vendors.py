@@ -59,6 +59,8 @@ def _is_for_jetson(facts: Facts) -> bool:
         return False
     if torch.sass:
         return _has_foreign_version(torch.version or "") or "90" not in torch.sass or "87" in torch.sass
+    if facts.source == "paste" and not torch.version:  # taking it for PyPI's could cost the user a working one
+        return True
     return torch.backend == "cuda" or _has_foreign_version(torch.version or "")
 
 

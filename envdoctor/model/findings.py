@@ -54,7 +54,10 @@ class Fix(Struct, frozen=True, omit_defaults=True):
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):
-    """One fault. `fixes` are alternatives, best first. `package` is at fault, where that is not torch."""
+    """One fault. `fixes` are alternatives, best first. `package` is at fault, where that is not torch.
+
+    A `guess` is the likeliest cause of an error in a paste that does not prove one. It is always an info.
+    """
 
     id: str
     severity: Severity
@@ -63,6 +66,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     fixes: list[Fix]
     location: Location | None = None
     package: str | None = None
+    guess: bool = False
 
 
 class NextStep(Struct, frozen=True, omit_defaults=True):

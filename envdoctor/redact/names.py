@@ -20,7 +20,7 @@ UNIX_NAME = r"(?:[^/\s:;'\"<]|(?<=\w)'(?=\w))+"
 # Each has two groups: the folder that holds the homes, and the name.
 HOMES = (
     rf"((?:\b[A-Za-z]:|/mnt/[a-z])/+[Uu]sers/+)({WINDOWS_NAME})(?=[/\\])",
-    rf"(/(?:home\d?|[Uu]sers)/+(?:(?:users?|[a-z]|\d\d?)/+)?)({UNIX_NAME})",
+    rf"(/(?:home\d?|[Uu]sers)/+(?:(?:users|[a-z]|\d\d?)/+)?)({UNIX_NAME})",
     rf"([\\](?i:Users)[\\]+)({WINDOWS_NAME})",
 )
 # What only a home folder holds gives it away, wherever a cluster keeps it.

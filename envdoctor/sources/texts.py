@@ -51,7 +51,7 @@ def _with_messages(facts: Facts, texts: list[Text], book: Rulebook) -> Facts:
 
 def _with_errors(facts: Facts, texts: list[Text], book: Rulebook) -> Facts:
     """Adds only the errors of some texts. What the probes saw outranks what a text says about the machine."""
-    read = machine.read(texts)
+    read = machine.read(texts, book)
     with_messages = _with_messages(facts, texts, book)
     if with_messages == facts and not (read.paste and read.paste.error):
         return facts
@@ -85,7 +85,7 @@ def describe(contents: Sequence[tuple[str, str]], book: Rulebook) -> MachineFact
         facts = _with_errors(tickets[0].facts, texts, book)
         return tickets[0]._replace(facts=facts, redacted=tickets[0].redacted and facts == tickets[0].facts)
 
-    facts = _with_messages(machine.read(texts), texts, book)
+    facts = _with_messages(machine.read(texts, book), texts, book)
     reports = [file.report for file in files if file.report]
     if reports and facts.paste:
         findings = [finding for report in reports for finding in report.findings]

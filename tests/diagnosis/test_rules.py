@@ -18,6 +18,7 @@ from tests.machines import (
     torch,
     words,
 )
+from tests.sources.paste.replies import REPLIES
 from tests.sources.paste.rows import PASTES
 from tests.sources.paste.samples import explained
 
@@ -43,8 +44,9 @@ def test_a_near_miss_is_silent(row):
 def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
     book = rulebook.builtin()
     patients = [Patient(machine(row.fault)) for row in ROWS] + [Patient(explained(row.text).facts) for row in PASTES]
+    patients += [Patient(explained(row.text).facts) for row in REPLIES]
     # What only `scan`, `run` and `bench-collective` observe is covered beside their own tests.
-    rules = [rule for rule in book.rules.values() if rule.id in {row.rule for row in ROWS + PASTES}]
+    rules = [rule for rule in book.rules.values() if rule.id in {row.rule for row in ROWS + PASTES + REPLIES}]
     observed = ("forked", "in-workers", "in-code", "in-code-late", "anomaly", "measured")
     observed += ("module-behind", "module-unregistered", "attribute-behind", "tensor-behind", "input-behind")
     observed += ("all-reduce", "shared", "segment")
@@ -53,12 +55,13 @@ def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
         "code",
         "training",
         "distributed",
+        *("memory", "features", "toolkit"),  # test_signatures.py pastes the example of every signature
     }
     assert [
         (r.id, case.evidence, case.signatures)
         for r in rules
         for case in r.case
-        if not case.supporting and id(case) not in seen and case.name not in observed
+        if not case.supporting and not case.signatures and id(case) not in seen and case.name not in observed
     ] == []
 
 

@@ -33,7 +33,7 @@ def test_the_ten_minute_transfer_is_solved_by_the_downgrade(order):
     assert (fix.install.torch, fix.install.variant, fix.commands) == (
         "1.2.0",
         "cu100",
-        ["python -m pip install torch==1.2.0"],
+        ["python -m pip uninstall -y torchvision", "python -m pip install torch==1.2.0 torchvision==0.4.0"],
     )
 
 

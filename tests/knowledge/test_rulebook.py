@@ -7,6 +7,7 @@ import pytest
 from envdoctor import InputError
 from envdoctor.base import limits, resources
 from envdoctor.diagnosis.detectors import DETECTORS
+from envdoctor.diagnosis.detectors.pasted import FOR_PASTES
 from envdoctor.diagnosis.engine import diagnose
 from envdoctor.fixes.advisors import ADVISORS
 from envdoctor.knowledge import rulebook, validation
@@ -33,8 +34,12 @@ def test_the_built_in_rules_are_valid_explained_and_sourced():
         assert rule.about and rule.fix and rule.sources and set(rule.sources) <= set(book.sources), rule.id
     computed = {rule.id for rule in book.rules.values() if any(case.computed for case in rule.case)}
     # The cases of these families can also come as observations, from `scan`, `run` and `bench-collective`.
-    assert set(DETECTORS) <= computed
-    assert {book.families[name].name for name in computed - set(DETECTORS)} <= {"code", "training", "distributed"}
+    assert {*DETECTORS, *FOR_PASTES} <= computed
+    assert {book.families[name].name for name in computed - {*DETECTORS, *FOR_PASTES}} <= {
+        "code",
+        "training",
+        "distributed",
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -6,12 +6,13 @@ from envdoctor.knowledge import patterns, rulebook, symptoms
 from envdoctor.knowledge.conditions import lookup
 from envdoctor.knowledge.rules import Signature
 from tests.machines import failed, report
-from tests.sources.paste.samples import causes, explained
+from tests.sources.paste.samples import answers, causes, explained
 
 RULES = rulebook.builtin().rules.values()
 IN_RULES = [(rule, case, signature) for rule in RULES for case in rule.case for signature in case.signatures]
 IN_ERRORS = [(error, signature) for error in symptoms.load().error for signature in error.signatures]
 IN_SYMPTOMS = [(symptom, signature) for symptom in symptoms.load().symptom for signature in symptom.signatures]
+IN_ASIDES = [(aside, signature) for aside in symptoms.load().aside for signature in aside.signatures]
 
 
 def named(value):
@@ -25,8 +26,10 @@ def test_an_example_raises_its_rule_and_no_other(rule, case, signature):
         result = report(failed("import", signature.example))
     else:
         result = explained(signature.example)
-    assert causes(result) == [rule.id]
-    assert result.findings[0].fixes
+    assert answers(result) == [rule.id]
+    finding = result.findings[0]
+    assert finding.fixes and "unknown" not in finding.title.split()
+    assert finding.guess == (result.verdict == "unknown")
 
 
 @pytest.mark.parametrize(("error", "signature"), IN_ERRORS, ids=named)
@@ -41,3 +44,11 @@ def test_an_example_of_a_symptom_raises_no_rule_and_asks_its_question(symptom, s
     assert patterns.search(signature.pattern, signature.example)
     result = explained(signature.example)
     assert (causes(result), result.next_step.title) == ([], symptom.title)
+
+
+@pytest.mark.parametrize(("aside", "signature"), IN_ASIDES, ids=named)
+def test_what_a_program_went_on_from_is_not_blamed_for_a_later_error(aside, signature):
+    assert patterns.search(signature.pattern, signature.example)
+    result = explained(f"{signature.example}\nstep 1\nKeyError: 'image'")
+    assert causes(result) == [] and result.next_step.error.startswith("KeyError: 'image'")
+    assert not aside.harmless or answers(explained(signature.example)) == []

@@ -44,7 +44,7 @@ def test_without_pip_it_is_not_told_to_run_ensurepip_which_it_lacks():
             r"E:\forge\system\python\python.exe -s -m pip",
         ),
         (r"D:\ComfyUI>.\python_embeded\python.exe -s ComfyUI\main.py", r".\python_embeded\python.exe -s -m pip"),
-        (r'File "D:\env\Lib\site-packages\torch\cuda\__init__.py"', "python -m pip"),
+        (r'File "D:\env\Lib\site-packages\torch\cuda\__init__.py"', r"D:\env\Scripts\python.exe -m pip"),
     ],
 )
 def test_a_paste_gets_commands_for_the_python_in_its_traceback(line, start):

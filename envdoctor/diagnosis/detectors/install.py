@@ -70,7 +70,8 @@ def _does_without_torch(patient: Patient) -> list[str]:
 
 
 def torch_missing(patient: Patient) -> Signs:
-    if patient.facts.torch.installed is not False:
+    paste = patient.facts.paste
+    if patient.facts.torch.installed is not False or (patient.pasted and paste and paste.isolated_build):
         return
     others = _does_without_torch(patient)
     yield sign("not-needed", others=listing(others)) if others else sign("absent")
@@ -141,10 +142,15 @@ def _wrong_without_nvidia(patient: Patient) -> Signs:
     if patient.rocm_gpus or (meant and patient.on_bus(AMD) and not patient.intel_gpus):
         # On Windows, PyPI's build is for the CPU, and may be all that was wanted.
         by_default = patient.windows and facts.torch.backend == "cpu" and not meant
-        yield sign("on-amd", "info" if by_default else None)
-    elif patient.intel_gpus:
+        yield sign("on-amd" if facts.torch.backend else "amd-unused", "info" if by_default else None)
+    elif patient.intel_gpus and facts.torch.backend:
         gpu = patient.intel_gpus[0]
         yield sign("on-intel", "info" if gpu.integrated == "yes" and not asked else None, gpu=gpu.name)
+
+
+def _is_unseen_and_idle(patient: Patient) -> bool:
+    """Whether a paste does not show the build, and that finds no GPU. Nearly all builds are for CUDA or the CPU."""
+    return patient.pasted and patient.facts.torch.backend is None and patient.facts.live.available is False
 
 
 def torch_wrong_backend(patient: Patient) -> Signs:
@@ -153,7 +159,7 @@ def torch_wrong_backend(patient: Patient) -> Signs:
         return
     if patient.facts.machine.jetson:
         yield from _wrong_on_jetson(patient)
-    elif patient.has_nvidia is False and backend in ("cuda", "cpu"):
+    elif patient.has_nvidia is False and (backend in ("cuda", "cpu") or _is_unseen_and_idle(patient)):
         yield from _wrong_without_nvidia(patient)
     elif patient.gpus and backend == "xpu":  # a machine with cards of both makers may have this build on purpose
         yield sign("on-nvidia", "warning", gpu=label(patient.gpus[0]))

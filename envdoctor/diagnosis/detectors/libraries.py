@@ -8,7 +8,6 @@ from envdoctor.diagnosis.detectors import windows
 from envdoctor.diagnosis.detectors.packages import built_for_another_torch
 from envdoctor.diagnosis.signs import Detector, Signs, sign
 from envdoctor.machine import Patient, stack
-from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.machine.stack import CUDA_LIBRARY
 from envdoctor.model.facts import Library, Package
@@ -146,15 +145,6 @@ def companion_mismatch(patient: Patient) -> Signs:
             yield sign("link", lack=symbols.lack(problem), **values)
 
 
-def extension_abi(patient: Patient) -> Signs:
-    if patient.lacks_kernels and patient.examined and all(patient.fit(gpu) == "sass" for gpu in patient.examined):
-        yield sign("no-kernels", gpu=label(patient.examined[0]))
-    failing = patient.facts.paste and patient.facts.paste.failing_package
-    if failing and failing not in ("torch", "nvidia", *COMPANIONS):
-        yield sign("named", package=failing)
-    yield from built_for_another_torch(patient)
-
-
 def numpy_abi(patient: Patient) -> Signs:
     numpy, release, stage = patient.package("numpy"), patient.release, patient.stage("numpy")
     if numpy is None or patient.passed("numpy"):
@@ -171,6 +161,6 @@ DETECTORS: dict[str, Detector] = {
     "cuda-lib-shadowed": cuda_lib_shadowed,
     "system-lib": system_lib,
     "companion-mismatch": companion_mismatch,
-    "extension-abi": extension_abi,
+    "extension-abi": built_for_another_torch,
     "numpy-abi": numpy_abi,
 }

@@ -81,7 +81,9 @@ def package_conflict(package: Package, patient: Patient) -> Signs:
     elif rivals and not any(other.overwritten for other in gpu_rivals):  # which has the finding, then
         yield sign("shared", "info", other=rivals[0], others=rivals)
     elif excluded and not rivals:
-        yield sign("excluded", other=excluded[0], others=excluded)
+        # A list does not show which came last, and so whether it does harm.
+        severity: Severity | None = "info" if patient.pasted else None
+        yield sign("excluded", severity, other=excluded[0], others=excluded)
     yield from _overwritten_wheels(package, patient)
 
 

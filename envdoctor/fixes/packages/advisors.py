@@ -6,7 +6,7 @@ from envdoctor.base.text import listing
 from envdoctor.base.versions import major, satisfies
 from envdoctor.fixes import drivers
 from envdoctor.fixes.commands import Commands
-from envdoctor.fixes.packages import bystanders, libraries, releases, replacement
+from envdoctor.fixes.packages import bystanders, libraries, pasted, releases, replacement
 from envdoctor.fixes.packages.releases import Target
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import builds
@@ -33,6 +33,9 @@ def fitting_package(patient: Patient, values: Values) -> Iterator[Fix]:
     name = _name(values)
     if name is None:
         return
+    if patient.pasted:
+        yield from pasted.replacements(name, patient)
+        return
     package, target = patient.package(name), Target.present(patient)
     if package and "{cuda}" in (patient.entry(name).with_cuda or "") and target.cuda:
         yield libraries.with_cuda(name, major(target.cuda) or libraries.USUAL_CUDA, patient)
@@ -47,7 +50,7 @@ def fitting_package(patient: Patient, values: Values) -> Iterator[Fix]:
 def unused_package(patient: Patient, values: Values) -> Iterator[Fix]:
     name = _name(values)
     package = patient.package(name or "")
-    if name and not (package and stack.is_in_question(package, patient)):
+    if name and not patient.pasted and not (package and stack.is_in_question(package, patient)):
         commands = Commands(patient)
         commands.pip("uninstall", name)
         yield commands.fix("Remove it, if you do not use it")
@@ -63,6 +66,8 @@ def torch_for_package(patient: Patient, values: Values) -> Iterator[Fix]:
 
 def package_libraries(patient: Patient, values: Values) -> Iterator[Fix]:
     name, absent = _name(values), _all(values, "libraries")
+    if not absent and not distinct(values, "folder"):
+        absent = distinct(values, "library")
     if name and absent:
         yield from libraries.fixes(name, absent, patient)
     elif folders := distinct(values, "folder"):
@@ -73,7 +78,8 @@ def package_libraries(patient: Patient, values: Values) -> Iterator[Fix]:
 
 def one_of_them(patient: Patient, values: Values) -> Iterator[Fix]:
     """Removes every owner of the files, since removing one takes the others' files too, and installs one again."""
-    name, others = _name(values), _all(values, "others")
+    name = _name(values)
+    others = _all(values, "others") or distinct(values, "other")
     if name is None or not others:
         return
     entry, target, package = patient.entry(name), Target.present(patient), patient.package(name)
@@ -89,6 +95,10 @@ def one_of_them(patient: Patient, values: Values) -> Iterator[Fix]:
         replacement.compile_it(commands, name, entry.source_build)
     else:
         commands.pip("install", "--no-deps", f"{name}=={version}" if version else name)
+    if commands.tools.project:
+        commands.note(f"Take {others[0]} out of the project too, so that the next install brings only {name}.")
+    if patient.pasted and not target.cuda:
+        commands.note("Its CUDA major must be that of PyTorch, or of the libraries that you have.")
     if needing := sorted(
         {need.package for other in others for need in getattr(patient.package(other), "wanted_by", [])}
     ):

@@ -23,9 +23,11 @@ FOLDERS = {
         name: name
         for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjitlink", "nvjpeg", "cudnn", "nccl")
     },
+    **{name: name for name in ("cusparselt", "nvshmem", "cufile")},
 }
 # The wheels of these are named for a CUDA major, and those of all majors own the same files.
-ONE_AT_A_TIME = ("cudnn", "nccl")
+ONE_AT_A_TIME = ("cudnn", "nccl", "cusparselt", "nvshmem")
+FIRST_WITH_WHEELS = 11
 FIRST_WITHOUT_A_SUFFIX = 13
 USUAL_CUDA = 12
 
@@ -34,19 +36,28 @@ def _folder(library: str) -> str | None:
     return FOLDERS.get(re.split(r"[._-]|64", library.removeprefix("lib"))[0].lower())
 
 
+def _number(library: str) -> str | None:
+    """Returns the 9 of libcudnn.so.9 and of cudnn64_9.dll."""
+    return next(iter(re.findall(r"(?:\.so\.|64_)(\d\d?)", library)), None)
+
+
+def _path_variable(patient: Patient) -> str:
+    return "PATH" if patient.windows else "LD_LIBRARY_PATH"
+
+
 def _wheel(library: str, cuda: int) -> str:
     """Returns the requirement for the wheel that has a library, such as nvidia-cublas-cu12."""
-    folder, number = _folder(library) or "", re.findall(r"(?:\.so\.|64_)(\d+)", library)
+    folder, number = _folder(library) or "", _number(library)
     name = "nvidia-" + folder.replace("_", "-")
     if cuda < FIRST_WITHOUT_A_SUFFIX or folder in ONE_AT_A_TIME:
         name += f"-cu{cuda}"
     needs_a_pin = folder == "cudnn" or not name.endswith(f"-cu{cuda}")
-    return f"{name}=={number[0]}.*" if number and needs_a_pin else name
+    return f"{name}=={number}.*" if number and needs_a_pin else name
 
 
 def _site(name: str, patient: Patient) -> str | None:
-    package = patient.package(name)
-    return (package and package.site) or patient.site
+    package, paste = patient.package(name), patient.facts.paste
+    return (package and package.site) or patient.site or (paste.site if paste else None)
 
 
 def on_the_path(commands: Commands, folders: list[str]) -> None:
@@ -60,6 +71,7 @@ def _add_wheels(commands: Commands, name: str, libraries: list[str], cuda: int) 
     patient = commands.patient
     commands.pip("install", *dict.fromkeys(_wheel(library, cuda) for library in libraries))
     if patient.entry(name).finds_wheels and name in patient.known:
+        commands.note(patient.entry(name).to_find_wheels)
         return
     folders = []
     for library in libraries:
@@ -68,7 +80,7 @@ def _add_wheels(commands: Commands, name: str, libraries: list[str], cuda: int) 
     if (site := _site(name, patient)) and not patient.windows:
         on_the_path(commands, [f"{site}/{folder}" for folder in folders])
     else:
-        variable = "PATH" if patient.windows else "LD_LIBRARY_PATH"
+        variable = _path_variable(patient)
         commands.note(f"Then put {listing(list(dict.fromkeys(folders)))}, in site-packages, on {variable}.")
 
 
@@ -86,7 +98,7 @@ def with_cuda(name: str, cuda: int, patient: Patient) -> Fix:
     return commands.fix(f"Install {wanted}, which brings all that it needs for CUDA {cuda}")
 
 
-def _from_the_system(system: System, patient: Patient) -> Fix:
+def from_the_system(system: System, patient: Patient) -> Fix:
     commands, machine = Commands(patient), patient.facts.machine
     if patient.facts.python.kind == "conda":
         commands.conda("install", "-c", "conda-forge", system.conda)
@@ -98,6 +110,7 @@ def _from_the_system(system: System, patient: Patient) -> Fix:
         commands.run(*([] if machine.root else ["sudo"]), "apt", "install", system.apt)
     else:
         commands.note(f"Use your system's package manager. On Debian the package is {system.apt}.")
+    commands.note(system.note)
     return commands.fix(f"Install {system.name}")
 
 
@@ -127,14 +140,21 @@ def _beside_torch(name: str, libraries: list[str], cuda: int, target: Target, pa
     if entry.with_cuda:
         return _in_its_own_environment(name, entry, cuda, patient) if other_major else with_cuda(name, cuda, patient)
     cudnn = [library for library in libraries if _folder(library) == "cudnn"]
-    if cudnn and target.cudnn and (other_major or not cudnn[0].endswith(target.cudnn)):
-        release = releases.without_cudnn(entry, cuda, patient)
-        if release is None:
-            return _in_its_own_environment(name, entry, cuda, patient)
+    clashes = cudnn and target.cudnn and (other_major or _number(cudnn[0]) != target.cudnn)
+    # A paste may not show torch, whose own cuDNN another one would overwrite.
+    release = releases.without_cudnn(entry, cuda, patient) if clashes or (cudnn and patient.pasted) else None
+    if clashes and release is None:
+        return _in_its_own_environment(name, entry, cuda, patient)
+    if release:
         commands.pip("install", f"{name}=={release.version}")
+        if libraries == cudnn:
+            wheel = _wheel(cudnn[0], cuda)
+            commands.note(
+                f"To stay on your release, install {wheel}, and put its libraries on {_path_variable(patient)}."
+            )
+            return commands.fix(f"Upgrade {name} to {release.version}, which needs no cuDNN")
         libraries = [library for library in libraries if library not in cudnn]
-    if libraries:
-        _add_wheels(commands, name, libraries, cuda)
+    _add_wheels(commands, name, libraries, cuda)
     return commands.fix(f"Install the CUDA {cuda} libraries that {name} needs")
 
 
@@ -142,7 +162,7 @@ def fixes(name: str, libraries: list[str], patient: Patient) -> Iterator[Fix]:
     """Yields the ways to mend a package that lacks these libraries, best first."""
     entry, target = patient.entry(name), Target.present(patient)
     if entry.system and any(re.match(entry.system.libraries, library) for library in libraries):
-        yield _from_the_system(entry.system, patient)
+        yield from_the_system(entry.system, patient)
         return
     from_nvidia = [library for library in libraries if _folder(library)]
     cuda = _cuda_of(name, from_nvidia, target, patient)
@@ -153,3 +173,14 @@ def fixes(name: str, libraries: list[str], patient: Patient) -> Iterator[Fix]:
     if release and (release.name, release.version) != (name, replacement.version_of(name, patient)):
         yield replacement.from_pypi(name, release, target, patient)
     yield _beside_torch(name, from_nvidia, cuda, target, patient)
+
+
+def for_anyone(libraries: list[str], patient: Patient) -> Iterator[Fix]:
+    """Yields the wheels that hold some libraries, and the path that lets any program find them."""
+    from_nvidia = [library for library in libraries if _folder(library)]
+    cuda = _cuda_of("", from_nvidia, Target.present(patient), patient)
+    if from_nvidia and cuda >= FIRST_WITH_WHEELS:
+        commands = Commands(patient)
+        _add_wheels(commands, "", from_nvidia, cuda)
+        commands.note(f"The program that needs it is built for CUDA {cuda}. A build of it for your own CUDA also does.")
+        yield commands.fix(f"Install {from_nvidia[0]}, from NVIDIA's wheel")

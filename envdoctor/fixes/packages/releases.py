@@ -25,6 +25,8 @@ class Target(NamedTuple):
     @classmethod
     def present(cls, patient: Patient) -> "Target":
         torch = patient.facts.torch
+        if patient.likely_build and not patient.build:
+            return cls.of(patient.likely_build)
         cuda = torch.cuda if torch.installed or torch.cuda else patient.ceiling
         return cls(torch.version and public(torch.version), cuda, patient.variant)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envdoctor.base.versions import local, numbers, public
+from envdoctor.base.text import listing
+from envdoctor.base.versions import local, major, numbers, public, satisfies
 from envdoctor.fixes import drivers
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.torch import builds, jetson, replacement
@@ -33,6 +34,8 @@ def _title(patient: Patient, build: Build, afresh: bool) -> str:
         return f"Install {name}"
     if afresh and (not patient.build or builds.suits(patient, patient.build)):
         return f"Reinstall {name}"
+    if replacement.leaves_the_release_open(patient, build):
+        return f"Install {name.replace(f' {build.torch}', '')}"
     if not present:
         return f"Install {name}"
     if present == wanted:
@@ -100,7 +103,16 @@ def sync_project(patient: Patient, _: Values) -> Iterator[Fix]:
         yield commands.fix(f"Install the project's packages, which include PyTorch {project.locked_torch}")
 
 
+def asking_for(patient: Patient, release: str) -> Patient:
+    """Returns the same machine, with a user who wants this series, release or build."""
+    options = replace(patient.facts.options, torch=release)
+    return Patient(replace(patient.facts, options=options), patient.known)
+
+
 def first_install(patient: Patient, _: Values) -> Iterator[Fix]:
+    pinned = patient.facts.paste and patient.facts.paste.wanted_torch
+    if pinned and builds.for_machine(asking_for(patient, pinned)):
+        patient = asking_for(patient, pinned)
     if choice := builds.for_machine(patient):
         fix = install(patient, choice)
         elsewhere = (
@@ -142,6 +154,10 @@ def reinstall_torch(patient: Patient, _: Values) -> Iterator[Fix]:
         yield install(patient, builds.Choice(build), afresh=True)
     elif patient.installer == "conda" and recorded and re.fullmatch(r"[\d.]+", recorded):
         yield _reinstall_with_conda(patient, recorded)
+    elif patient.pasted and patient.likely_build and patient.likely_build.published != "unconfirmed":
+        yield install(patient, builds.Choice(patient.likely_build), afresh=True)
+    elif patient.pasted:
+        yield together(patient, "Remove PyTorch, and install it again")
 
 
 def reinstall_wheels(patient: Patient, values: Values) -> Iterator[Fix]:
@@ -180,14 +196,41 @@ def _companions_from_conda(commands: Commands, names: list[str]) -> Fix:
     return commands.fix(f"Let conda install the {' and '.join(names)} built for this PyTorch")
 
 
+def _companions_of_the_release(commands: Commands, release: tables.Release, names: list[str]) -> Fix:
+    if commands.patient.pasted and commands.patient.installer != "conda":
+        pins = [f"{name}=={release.companion(name)}" for name in names]
+        commands.pip("install", "--force-reinstall", "--no-deps", *pins)
+        commands.note("This assumes that PyTorch came from PyPI. If it came from another index, add that --index-url.")
+    return commands.fix(f"Install {_versions(release, names)}, from the same index or channel as this PyTorch")
+
+
+def together(patient: Patient, title: str) -> Fix:
+    """Returns the fix that installs torch and its companions afresh, for a paste that does not show their release."""
+    commands, version = Commands(patient), patient.facts.torch.version or ""
+    names, variant = ["torch", *COMPANIONS], local(version) or patient.variant
+    if not variant and patient.windows and (choice := builds.for_machine(patient)):
+        variant = choice.build.variant
+        commands.note(f"This assumes that you want {name_of(choice.build).partition(' for ')[2]}.")
+    source = []
+    if variant and patient.facts.machine.os != "macos":
+        nightly = "nightly/" if ".dev" in version else ""
+        source = ["--index-url", f"{replacement.INDEX}{nightly}{variant}"]
+    commands.pip("uninstall", *names)
+    commands.pip("install", *names, *source)
+    commands.note("If your program pins a release of torch, add that version: pip then picks the others to match.")
+    return commands.fix(title)
+
+
 def companions_at_fault(patient: Patient, values: Values) -> list[str]:
     paste = patient.facts.paste
-    named = distinct(values, "companion") or [(paste and paste.failing_package) or ""]
+    named = distinct(values, "companion") + distinct(values, "package") or [(paste and paste.failing_package) or ""]
     return [name for name in COMPANIONS if name in named] or builds.companions(patient)
 
 
 def matching_companions(patient: Patient, values: Values) -> Iterator[Fix]:
     build, release, commands = patient.build, patient.release, Commands(patient)
+    if patient.windows:  # where PyPI's companions are for the CPU
+        build = patient.likely_build
     names = companions_at_fault(patient, values)
     if not names:
         return
@@ -203,4 +246,39 @@ def matching_companions(patient: Patient, values: Values) -> Iterator[Fix]:
         if (choice := builds.for_machine(patient)) and has_them(choice.build):
             yield install(patient, choice)
     elif release and all(map(release.companion, names)):
-        yield commands.fix(f"Install {_versions(release, names)}, from the same index or channel as this PyTorch")
+        yield _companions_of_the_release(commands, release, names)
+    elif patient.pasted:
+        yield together(patient, f"Reinstall torch and {listing(names)} together, so that they match")
+
+
+def _nearest_in(patient: Patient, wanted: str) -> builds.Choice | None:
+    """Chooses the oldest release in a range that this machine runs, on the present variant if it has that."""
+    releases = [release for release in tables.releases() if satisfies(release, wanted)]
+    for release in releases:
+        for asked in (f"{release}+{patient.variant}", release):
+            choice = builds.for_machine(asking_for(patient, asked))
+            if choice and not choice.driver:
+                return choice
+    return None
+
+
+def newer_torch(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the upgrade to the release that an error asks for."""
+    least = distinct(values, "least")[0]
+    choice = _nearest_in(patient, f">={least}") if patient.facts.torch.version else None
+    if choice:
+        yield install(patient, choice)
+    else:
+        yield together(patient, f"Upgrade to PyTorch {least} or later")
+
+
+def torch_for_cuda(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the same release of torch, built for the CUDA major that another package was built for."""
+    wanted, package = distinct(values, "cuda"), distinct(values, "package")
+    for build in builds.candidates(patient, "cuda") if wanted and package else []:
+        is_same_release = build.torch == public(patient.facts.torch.version or "")
+        is_wanted = is_same_release and str(major(build.cuda)) == wanted[0] and build != patient.likely_build
+        if is_wanted and builds.suits(patient, build):
+            fix = install(patient, builds.Choice(build))
+            yield replace(fix, title=f"Switch to {name_of(build)}, the CUDA that {package[0]} was built for")
+            return

@@ -15,6 +15,11 @@ from envdoctor.machine.hardware import AMD
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
 
+# What to serve where a paste does not show the GPU: a T4, and the RTX 30, 40 and 50.
+COMMON_GPUS = (75, 86, 89, 120)
+# Drivers from 2022 on run it, and most other GPU packages are built for it.
+COMMON_CUDA = 12
+
 
 class Choice(NamedTuple):
     """A build to install. `driver` is the least driver version, where the present driver will not do."""
@@ -24,6 +29,10 @@ class Choice(NamedTuple):
 
 
 def companions(patient: Patient) -> list[str]:
+    """Returns those that are installed. Where a paste does not list them, leaving one out would break it."""
+    paste = patient.facts.paste
+    if patient.pasted and paste and not paste.lists_packages:
+        return list(COMPANIONS)
     return [name for name in COMPANIONS if patient.package(name)]
 
 
@@ -144,9 +153,25 @@ def _with_code_for(patient: Patient, gpus: Sequence[int]) -> list[Build]:
     return _accepted(patient, fitting)
 
 
+def _safest_first(patient: Patient, ranked: list[Build]) -> list[Build]:
+    """For a paste, puts first the build that works with most of the GPUs and drivers that it may be from."""
+    once_the_default = {build.variant for build in tables.builds() if build.pypi_default == "yes"}
+
+    def risk(build: Build) -> tuple[bool, bool, int, bool]:
+        other_release = bool(patient.facts.torch.version) and build.torch != ranked[0].torch
+        uncommon = patient.ceiling is None and major(build.cuda) != COMMON_CUDA
+        unserved = sum(not covers(build, [gpu]) for gpu in patient.capabilities or COMMON_GPUS)
+        obscure = not patient.facts.torch.version and build.variant not in once_the_default
+        return other_release, uncommon, unserved, obscure
+
+    return sorted(ranked, key=risk)
+
+
 def for_nvidia(patient: Patient, gpus: Sequence[int]) -> Choice | None:
     """Chooses another variant of this release, else the nearest release that works, else one for a newer driver."""
     ranked = _with_code_for(patient, gpus)
+    if patient.pasted:
+        ranked = _safest_first(patient, ranked)
     if now := next((build for build in ranked if patient.driver_runs(build.cuda) is not False), None):
         return Choice(now)
     return Choice(ranked[0], driver_for(patient, ranked[0].cuda, gpus)) if ranked else None

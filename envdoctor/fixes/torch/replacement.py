@@ -16,6 +16,7 @@ from envdoctor.machine.patient import COMPANIONS
 
 INDEX = "https://download.pytorch.org/whl/"
 TRITON = re.compile(r"(pytorch-)?triton(-rocm|-xpu|-windows)?")
+SERIES = {"GTX 900": 52, "GTX 10": 61, "RTX 20": 75, "RTX 30": 86, "RTX 40": 89, "RTX 50": 120}
 WHEEL = re.compile(r"nvidia-[a-z0-9-]+")
 
 
@@ -84,15 +85,38 @@ def _with_device_code(patient: Patient, wanted: list[str]) -> list[str]:
     return [re.sub(r"^(torch|torchvision)(?===)", rf"\1[{extras}]", text) for text in wanted]
 
 
+def _gpus_served(build: Build) -> str:
+    served = [series for series, gpu in SERIES.items() if builds.covers(build, [gpu])]
+    return f", from the {served[0]} series to the {served[-1]}" if len(served) > 1 else ""
+
+
+def leaves_the_release_open(patient: Patient, build: Build) -> bool:
+    """Whether to name only the index, since a paste does not say which release its program needs."""
+    if not patient.pasted or patient.facts.torch.version or patient.facts.options.torch or build.conda:
+        return False
+    on_the_index = [
+        other for other in tables.builds() if (other.variant, other.platform) == (build.variant, build.platform)
+    ]
+    newest = max(on_the_index, key=lambda other: numbers(other.torch), default=None)
+    if newest is None or numbers(newest.torch) < (2,) or not build.index_path:
+        return False
+    return build.backend != "cuda" or builds.covers(newest, patient.capabilities)
+
+
+def _install_from_the_index(commands: Commands, build: Build, names: list[str]) -> None:
+    if commands.patient.facts.torch.installed is not False and not commands.in_new_environment:
+        commands.pip("uninstall", *names)
+    commands.pip("install", *names, "--index-url", INDEX + build.index_path)
+    commands.note("If your program pins a release of torch, add that version.")
+
+
 def _unseen(commands: Commands, build: Build) -> None:
     """Notes what a paste does not show, and the reader must make sure of."""
     patient, row = commands.patient, tables.cuda(build.cuda)
     if patient.ceiling is None and row:
         commands.note(f"It needs driver {row.min_driver(patient.windows_driver)} or later.")
     if not patient.capabilities:
-        commands.note("The paste does not show the GPU; `envdoctor check` on that machine would make sure.")
-    if not builds.companions(patient):
-        commands.note("If torchvision or torchaudio is installed, add it to the command.")
+        commands.note(f"The paste does not show the GPU. This assumes an NVIDIA one{_gpus_served(build)}.")
     if patient.platform != "windows" and major(patient.facts.torch.cuda) not in (None, major(build.cuda)):
         commands.note(
             f"First uninstall any nvidia-*-cu{major(patient.facts.torch.cuda)} wheels, which own the same files."
@@ -111,7 +135,7 @@ def _must_remove_first(patient: Patient, source: Build, name: str, afresh: bool)
     """Whether an installer would take the package that is there for the one that is asked for."""
     wanted, present = requirement(source, name), patient.package(name)
     if present is None:  # a paste's torch may be this very version
-        return name == "torch" and patient.pasted and patient.facts.torch.installed is not False and "+" not in wanted
+        return patient.pasted and patient.facts.torch.installed is not False and "+" not in wanted
     if name != "torch" and present.build == f"{source.release.companion(name)}+{source.variant}":
         return bool(present.damage)  # otherwise it is the right one already
     return afresh or wanted == f"{name}=={present.version}"
@@ -146,8 +170,8 @@ def _make_room(commands: Commands, source: Build, names: list[str], afresh: bool
     return wanted
 
 
-def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
-    patient, source = commands.patient, sourced(commands.patient, build)
+def _choose_the_environment(commands: Commands) -> None:
+    patient = commands.patient
     if patient.vendor:
         commands.spare_the_vendors_build()
     # A wheel in place of conda's torch loads the system's libstdc++, which conda's other packages cannot use.
@@ -156,14 +180,21 @@ def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
     elif patient.facts.python.externally_managed:
         commands.new_environment("This Python is the system's")
 
+
+def _install_wheels(commands: Commands, build: Build, afresh: bool) -> None:
+    patient, source = commands.patient, sourced(commands.patient, build)
+    _choose_the_environment(commands)
     names = ["torch"]
     for name in builds.companions(patient):
         if builds.carried(patient, build, name):
             names.append(name)
-        else:
+        elif patient.package(name):
             commands.note(f"There is no {name} to go with this build.")
     if patient.pasted and build.backend == "cuda":
         _unseen(commands, build)
+    if leaves_the_release_open(patient, build):
+        _install_from_the_index(commands, build, names)
+        return
 
     if commands.in_new_environment:
         wanted = [requirement(source, name) for name in names]

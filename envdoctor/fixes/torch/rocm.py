@@ -38,7 +38,7 @@ def _override(patient: Patient, target: str) -> Iterator[Fix]:
         return
     commands = Commands(patient)
     commands.export(OVERRIDE, model.override)
-    commands.note(f"No build with {target} suits this environment. AMD does not support the override.")
+    commands.note(f"AMD does not support the override. A build that has {target} needs none.")
     if len(patient.amd.visible) > 1:
         commands.note("It applies to every GPU, so hide the others.")
     yield commands.fix(f"Run the code for {posing}, which has the same instructions")
@@ -56,6 +56,8 @@ def kernels(patient: Patient, values: Values) -> Iterator[Fix]:
     choice = builds.for_amd(patient)
     if choice and not set(targets) & set(choice.build.sass.split()):
         choice = None
+    if patient.pasted:  # its program may pin this build, and a variable is the smaller change
+        yield from _override(patient, targets[0])
     if patient.vendor:
         yield vendors.another_from_its_maker(patient, patient.vendor)
     if choice:

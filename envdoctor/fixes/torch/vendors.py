@@ -166,6 +166,10 @@ def matching_companions(patient: Patient, values: Values) -> Iterator[Fix]:
         yield commands.fix(f"Install the {listing(names)} built for Jetson")
     elif patient.vendor == "ngc" and "torchvision" in names:
         yield Fix("Start a new container from the NGC image, and keep the torchvision that comes in it", [])
+    elif patient.vendor == "jetson" and not versions:
+        source = jetson.index(patient, patient.facts.torch.cuda) or jetson.GUIDE
+        title = f"Keep this PyTorch, and install the {listing(names)} built for Jetson, or build it from source"
+        yield Fix(title, [], f"PyPI's is for the CPU. Take the release that goes with your PyTorch: see {source}")
     elif patient.vendor in ("amd", "cluster", "system") or not versions:
         yield Fix(f"Take {listing(names)} from where this PyTorch came: it is {NAMES[patient.vendor or 'source']}", [])
     if versions:

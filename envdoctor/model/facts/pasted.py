@@ -6,27 +6,37 @@ from envdoctor.model.facts.record import Public, Record
 
 
 class Origin(Record, frozen=True):
-    """A probe, or a line of a paste. `file` is set only when there were several."""
+    """A probe, or a line of a paste. `file` is set only when there were several.
+
+    A message is `survived` if the program printed it and went on.
+    """
 
     source: Public
     file: str | None = None
     line: int | None = None
     text: str | None = None
+    survived: bool = False
 
 
 class Memory(Record, frozen=True):
-    """A GPU's memory, as an out-of-memory error gave it."""
+    """A GPU's memory, as an out-of-memory error gave it. `unused_mib` is reserved by torch, and holds no tensor."""
 
     total_mib: int
     free_mib: int
     own_mib: int
+    unused_mib: int | None = None
+    asked_mib: int | None = None
 
 
 class Raised(Record, frozen=True):
-    """The first error in a text. `packages` are the installed ones in its traceback, the one that raised it last."""
+    """The first cause among a text's errors.
+
+    `packages` are the installed ones in its traceback. The last of them raised it, unless it is `in_program`.
+    """
 
     origin: Origin
     packages: list[str] = []
+    in_program: bool = False
 
 
 class Reported(Record, frozen=True):
@@ -50,6 +60,10 @@ class Paste(Record, frozen=True):
 
     `presumed_cuda` is the build's CUDA, or else the toolkit's, or else whichever the text names.
     `garbled` says that some of its bytes were not UTF-8.
+    `fatal` says that `error` is an exception that the program did not survive.
+    `failing_package` owns the library or the frame that failed. `building` is what an installer could not compile.
+    `offered_torch` are the oldest and the newest release that pip found.
+    `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
     shortened: bool = False
@@ -61,7 +75,6 @@ class Paste(Record, frozen=True):
     importing: bool | None = None
     importing_companion: bool | None = None
     isolated_build: bool | None = None
-    triton_optional: bool | None = None
     no_kernels: bool | None = None
     compute_mode: str | None = None
     presumed_cuda: Public | None = None
@@ -69,5 +82,16 @@ class Paste(Record, frozen=True):
     failing_package: str | None = None
     missing_library: str | None = None
     memory: Memory | None = None
+    fatal: bool | None = None
+    in_custom_operator: bool | None = None
+    torch_lacks_gpu: bool | None = None
+    offered_torch: list[Public] = []
+    missing_module: str | None = None
+    intel_gpu: Public | None = None
+    building: str | None = None
+    site: str | None = None
+    lists_packages: bool | None = None
+    application: Public | None = None
+    activity: Public | None = None
     peer_gbps: float | None = None
     peer_gbps_through_host: float | None = None

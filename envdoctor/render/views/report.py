@@ -54,11 +54,14 @@ def blocks(report: Report, audience: Audience) -> list[Block]:
         rows += machine.system(facts)
     if rows:
         result.append(Section([Rows(rows)]))
+    for guess in report.findings:
+        if guess.guess:
+            result.append(findings.in_full([guess], facts.options.shell))
     if report.next_step:
         result.append(_next_step(report.next_step, audience))
 
     brief = []
-    for group in findings.grouped(report.findings):
+    for group in findings.grouped([finding for finding in report.findings if not finding.guess]):
         if group[0].severity != "info" or group[0].id in ANSWERS or audience.ticket or audience.verbose:
             result.append(findings.in_full(group, facts.options.shell))
         else:

@@ -8,7 +8,7 @@ import msgspec
 
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Facts
-from envdoctor.sources.paste.text import PREFIX, plain
+from envdoctor.sources.paste.cleaning import PREFIX, plain
 from envdoctor.sources.probing import transcript
 from envdoctor.sources.remote import printout
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from envdoctor.knowledge.rulebook import Rulebook
 from envdoctor.model.facts import Origin
 from envdoctor.model.facts.pasted import OwnReport, Reported
-from envdoctor.sources.paste.text import clean
+from envdoctor.sources.paste.cleaning import clean
 
 SEVERITY, ID = r"(?i:(?P<severity>error|warning|info))", r"(?P<id>[a-z0-9]+(?:-[a-z0-9]+)*)"
 # A title goes on over the lines that are not indented, and do not start something else.

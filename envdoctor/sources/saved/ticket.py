@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from envdoctor.base.errors import InputError
 from envdoctor.model.facts import Facts
 from envdoctor.model.fleet import MachineFacts, Unreached
-from envdoctor.sources.paste.text import PREFIX, plain
+from envdoctor.sources.paste.cleaning import PREFIX, plain
 
 MENTION = re.compile(r"envdoctor\.(report|fleet|probes)/(\d{0,9})")
 LONGEST_TICKET = 20_000_000

@@ -146,7 +146,7 @@ PASTES = [
     Row(
         "torch-shadowed",
         text="AttributeError: partially initialized module 'torch' has no attribute 'rand'",
-        says="Rename",
+        says="rename your own torch.py",
         near_miss="partially initialized module 'torchvision' has no attribute 'extension'",
     ),
     Row(
@@ -164,7 +164,7 @@ PASTES = [
     Row(
         "torch-wrong-backend",
         text="GPU: AMD Radeon RX 7900\nOS: Ubuntu 24.04\nFound no NVIDIA driver on your system",
-        says="+rocm",
+        says="whl/rocm",
         near_miss="GPU: AMD Radeon RX 7900\nPyTorch 2.9.1+rocm6.4",
     ),
     Row(
@@ -278,7 +278,7 @@ PASTES = [
     Row(
         "driver-too-old",
         text="The NVIDIA driver on your system is too old (found version 11040). Please",
-        says="+cu118",
+        says="whl/cu118",
         near_miss="the driver is not too old",
     ),
     Row(
@@ -353,13 +353,13 @@ PASTES = [
     Row(
         "cuda-lib-missing",
         text="Unable to load any of {libcudnn_ops.so.9.1.0, libcudnn_ops.so.9}",
-        says="Install the CUDA libraries",
+        says="nvidia-cudnn-cu12==9.*",
         near_miss="libcurl.so.4: cannot open shared object file",
     ),
     Row(
         "cuda-lib-shadowed",
         text=f"{SITE}/nvidia/cublas/lib/libcublas.so.11: undefined symbol: getHeuristic",
-        says="other copy",
+        says="unset LD_LIBRARY_PATH",
         near_miss=f"{SITE}/foo/libfoo.so: undefined symbol: getHeuristic",
     ),
     Row(
@@ -451,7 +451,7 @@ PASTES = [
     Row(
         "host-compiler",
         text="#error -- unsupported GNU version! gcc versions later than 11",
-        says="CC and CXX",
+        says="export CXX=g++-11",
         near_miss="GCC version: (GCC) 14.1.0",
     ),
     Row(

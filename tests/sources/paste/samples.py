@@ -11,7 +11,13 @@ def explained(*texts, redact=False):
 
 
 def causes(report):
-    return [each.id for each in report.findings if each.severity != "info" or each.id == "not-environment"]
+    """Returns the ids of the findings that name a cause. A guess does not."""
+    return [found.id for found in report.findings if found.severity != "info" or found.id == "not-environment"]
+
+
+def answers(report):
+    """Returns the causes, or else the guess."""
+    return causes(report) or [found.id for found in report.findings if found.guess]
 
 
 def collect_env(

@@ -44,6 +44,22 @@ FORMATS = {
         "Ultralytics 8.3.1 Python-3.10.12 torch-2.4.1+cu121 CUDA:0 (NVIDIA L40S, 45589MiB)",
         {"torch.cuda": ["12.1"], "gpus.capability": ["8.9"], "python.version": ["3.10.12"]},
     ),
+    "comfyui": (
+        "pytorch version: 2.6.0+cu126\nxformers version: 0.0.29.post3\nDevice: cuda:0 NVIDIA GeForce RTX 4070 : native",
+        {"torch.cuda": ["12.6"], "gpus.capability": ["8.9"], "packages.xformers.version": ["0.0.29.post3"]},
+    ),
+    "unsloth": (
+        "/| Tesla T4. Num GPUs = 1. Max memory: 14.7 GB.\nTorch: 2.6.0. CUDA: 7.5. CUDA Toolkit: 12.4. Triton: 3.2.0",
+        {"gpus.name": ["Tesla T4"], "torch.cuda": ["12.4"], "toolkit.nvccs.version": []},
+    ),
+    "sglang": (
+        "GPU 0,1: NVIDIA H20\nCUDA Driver Version: 550.144.03\nPyTorch: 2.5.1+cu124\nsgl_kernel: 0.0.3.post6",
+        {"driver.version": ["550.144.03"], "packages.sgl-kernel.version": ["0.0.3.post6"]},
+    ),
+    "llama-factory": (
+        "- `llamafactory` version: 0.9.1\n- PyTorch version: 2.4.0+cu121 (GPU)\n- DeepSpeed version: 0.14.4",
+        {"live.available": [True], "packages.deepspeed.version": ["0.14.4"]},
+    ),
     "smi": (
         SMI,
         {"driver.cuda": ["12.2"], "gpus.capability": ["8.6"], "gpus.free_mib": [576], "toolkit.nvccs.version": []},

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from envdoctor.sources.paste.notes import Sheet, Trust
 from envdoctor.sources.paste.readers import (
     amd,
+    banners,
     collect_env,
     errors,
     framework_dumps,
+    interpreter,
     kernel,
+    memory,
     nvcc,
     nvidia_smi,
     nvidia_smi_query,
@@ -18,12 +21,13 @@ from envdoctor.sources.paste.readers import (
     statements,
     torch_config,
     tracebacks,
-    windows,
 )
 
 READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (errors.read, Trust.FAILED),
+    (memory.read, Trust.FAILED),
     (tracebacks.read, Trust.FAILED),
+    (banners.read, Trust.REPORTED),
     (nvidia_smi_query.read, Trust.REPORTED),
     (collect_env.read, Trust.REPORTED),
     (nvidia_smi.read, Trust.REPORTED),
@@ -33,8 +37,8 @@ READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (kernel.read, Trust.REPORTED),
     (p2p_bandwidth.read, Trust.REPORTED),
     (amd.read, Trust.STATED),
-    (windows.read, Trust.STATED),
     (statements.read, Trust.STATED),
     (packages.read, Trust.LISTED),
+    (interpreter.read, Trust.GUESSED),
     (paths.read, Trust.GUESSED),
 ]

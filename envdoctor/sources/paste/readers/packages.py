@@ -1,52 +1,111 @@
-"""Lists and install logs of pip, uv and conda."""
+"""The versions of known packages, from the lists and install logs of pip, uv and conda, and from dumps."""
 
 import re
+from collections.abc import Iterator
 
-from envdoctor.sources.paste.notes import CUDA, RELEASE, Sheet, Trust
+from envdoctor.base.versions import normalised
+from envdoctor.sources.paste import owners
+from envdoctor.sources.paste.notes import CUDA, RELEASE, VERSION, Sheet, Trust
 
+NAME = r"(?<![\w./\\-])(?P<name>[A-Za-z][\w-]{1,40})"
 # Most telling first. A requirement, such as torch>=2.0, says nothing of what is installed.
 FORMS = (
-    r"Successfully installed (?:\S{1,80} ){0,400}?NAME-" + RELEASE,
-    r"Name: NAME Version: " + RELEASE,
-    r"(?:\[pip3?\]|\+|Installing) NAME(?:==| \()" + RELEASE,
-    r"already satisfied: NAME\b[^\n]{0,400}? \(" + RELEASE + r"\)",
-    r"but you have NAME " + RELEASE,
-    r"(?i)(?<![\w./-])NAME (?:✅ )?" + RELEASE + r"(?! ?(?:requires|depends|with CUDA \d{4}))",
-    r"(?m)^ ?NAME==" + RELEASE,
+    rf"Name: {NAME} Version: {VERSION}",  # pip show
+    rf"(?:\[pip3?\]|\+|Installing) {NAME}(?:==| \(){VERSION}",  # collect_env, uv and poetry
+    rf"already satisfied: {NAME}[^\n]{{0,400}}? \({VERSION}\)",
+    rf"but you have {NAME} {VERSION}",
+    rf"{NAME}`?(?: [Vv]ersion)?'? ?(?:[:,]| =) '?v?{VERSION}",  # "xformers version: 0.0.29", "vLLM: 0.9.1"
+    rf"{NAME} (?:✅ )?{VERSION}(?! ?(?:requires|depends|with CUDA \d{{4}}|or (?:later|newer|higher)|and above))",
+    rf"(?m)^ ?{NAME}=={VERSION}",  # pip freeze
 )
+INSTALLED = r"Successfully installed ((?:\S{1,80}-\d\S{0,40}\s){1,400})"
+# A line of `conda list`, or of its plan: "pytorch 2.0.1 py3.10_cuda11.8_cudnn8.7.0_0 pytorch".
+CONDA_TORCH = (
+    r"(?i)(?<![\w-])pytorch[: =-]{1,4}" + RELEASE + r"[ =-]{1,3}(?P<build>(?:py\d|cuda\d|cpu_|gpu_)[\w.]{1,60})"
+    r"(?P<forge> conda-forge)?"
+)
+CONDA_CUDA = re.compile(r"cuda(\d\d|9|8)\.?(\d)")
 # How pip, uv and poetry name the release that they could not install.
 WANTED = (
     r"(?:(?:requirement|distribution found for|no version of|Distribution) `?torch==|candidates for torch \("
-    r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))"
+    r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))" + RELEASE
+)
+# The first and last release that pip could have had instead.
+OFFERED = r"requirement torch(?![\w-])\S{0,40} \(from versions: (\d[\w.+]{2,40})(?:,[^)]{0,6000}?(\d[\w.+]{2,40}))??\)"
+# The package that was being compiled when pip or uv gave up.
+BUILDING = (
+    r"(?:Failed building (?:wheel|editable) for|Failed to build(?: installable wheels[^\n(]{0,60}\()?) ?[`']?" + NAME,
+    r"(?:Building (?:wheel|editable)|setup\.py install) for " + NAME + r"[^\n]{0,40}(?:error|did not run)",
+    r"Collecting " + NAME + r"(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
 )
 
 
-def read(sheet: Sheet) -> None:
-    for name in ("torch", "torchvision", "torchaudio", "numpy"):
-        for form in FORMS:
-            found = list(sheet.all(form.replace("NAME", name)))
-            if found:  # in a log, the last install counts
-                sheet.add(found[-1], f"packages.{name}.version", found[-1]["value"])
+def _distribution(name: str, sheet: Sheet) -> str | None:
+    """Returns the known distribution that goes by a name. Dumps often give its module's."""
+    if normalised(name) in sheet.known or name == "torch":
+        return normalised(name)
+    package = owners.of_module(name.lower(), sheet.known)
+    return package if package in sheet.known else None
+
+
+def _versions(sheet: Sheet) -> Iterator[tuple[re.Match[str], str, str]]:
+    """Yields names and versions, the most telling first. In a log, the last install counts."""
+    for match in reversed(list(sheet.all(INSTALLED))):
+        for word in match[1].split():
+            if wheel := re.fullmatch(rf"{NAME}-{VERSION}", word):
+                yield match, wheel["name"], wheel["value"]
+    for form in FORMS:
+        for match in reversed(list(sheet.all(form))):
+            yield match, match["name"], match["value"]
+
+
+def _installed(sheet: Sheet) -> None:
+    seen = set()
+    for match, name, version in _versions(sheet):
+        package = None if name in seen else _distribution(name, sheet)
+        if package == "torch" and not re.fullmatch(RELEASE, version):
+            continue
+        seen.add(name)
+        if package:
+            sheet.add(match, f"packages.{package}.version", version)
+    # collect_env lists every package that has "torch" in its name.
+    sheet.mark(r"\[pip3?\] torch==|\bPackage Version\b", {"paste.lists_packages": True})
+
+
+def _installer(sheet: Sheet) -> None:
     sheet.mark(r"Successfully installed (\S{1,80} ){0,400}?torch-\d", {"packages.torch.installer": "pip"})
     sheet.mark(r"\btorch-[\d.]{5,8}-cp\w{1,5}-\w{1,8}-manylinux", {"packages.torch.installer": "pip"})
     sheet.mark(r"\btorch \S{1,30} pypi_0", {"packages.torch.installer": "pip"})
     sheet.mark(r"\+ torch==\d", {"packages.torch.installer": "uv"})
 
-    if match := sheet.first(
-        r"(?i)(?<![\w-])pytorch[: =-]{1,4}" + RELEASE + r"[ =-]{1,3}(?P<build>(?:py\d|cuda\d|cpu_|gpu_)[\w.]{1,60})"
-    ):
+
+def _conda(sheet: Sheet) -> None:
+    if match := sheet.first(CONDA_TORCH):
         sheet.add(match, "packages.torch.version", match["value"])
         sheet.at(Trust.STATED).add(match, "packages.torch.installer", "conda")
-        sheet.add(
-            match,
-            "python.conda.forge",
-            True if re.match(r" {1,40}conda-forge", match.string[match.end() :][:60]) else None,
-        )
-        cuda = re.search(r"cuda(\d\d|9|8)\.?(\d)", match["build"])
-        sheet.add(match, "conda.cuda", f"{cuda[1]}.{cuda[2]}" if cuda else "none" if "cpu" in match["build"] else None)
+        if match["forge"]:
+            sheet.add(match, "python.conda.forge", True)
+        if cuda := CONDA_CUDA.search(match["build"]):
+            sheet.add(match, "conda.cuda", f"{cuda[1]}.{cuda[2]}")
+        elif "cpu" in match["build"]:
+            sheet.add(match, "conda.cuda", "none")
     sheet.at(Trust.GUESSED).take("conda.cuda", r"pytorch-cuda[ =]{1,3}" + CUDA)
 
-    if match := sheet.first(WANTED + RELEASE):
+
+def _failed_install(sheet: Sheet) -> None:
+    if match := sheet.first(WANTED):
         sheet.add(match, "paste.wanted_torch", match["value"])
     elif match := sheet.first(r"install [^\n]{0,80}?\btorch==" + RELEASE):
         sheet.at(Trust.GUESSED).add(match, "packages.torch.version", match["value"])
+    if match := sheet.first(OFFERED):
+        sheet.add(match, "paste.offered_torch", [match[1], match[2] or match[1]])
+    for pattern in BUILDING:
+        if match := sheet.first(pattern):
+            sheet.add(match, "paste.building", _distribution(match["name"], sheet) or normalised(match["name"]))
+
+
+def read(sheet: Sheet) -> None:
+    _installed(sheet)
+    _installer(sheet)
+    _conda(sheet)
+    _failed_install(sheet)

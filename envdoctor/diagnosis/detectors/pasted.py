@@ -1,0 +1,133 @@
+"""What follows from the module, library or package that a pasted error names."""
+
+import re
+from collections.abc import Callable
+
+from envdoctor.base.versions import local, numbers
+from envdoctor.diagnosis.signs import Signs, sign
+from envdoctor.knowledge import packages, providers, tables
+from envdoctor.machine import Patient
+from envdoctor.machine.hardware import label
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.facts import Paste
+
+# Other rules know these, and their parts.
+TORCH_ITSELF = ("torch", "torchgen")
+# What projects call the modules that they compile: _C, ops_cuda, MultiScaleDeformableAttention, simple_knn.
+COMPILED = re.compile(r"(?i)(^|\.)_(C|ext)$|cuda|rasteriz|knn|deformable|chamfer|pointnet|pointops")
+# Few packages have wheels for a Python before it is about this many releases old.
+RECENT_PYTHON = (3, 13)
+
+
+def _runs_here(name: str, patient: Patient) -> bool:
+    systems = patient.entry(name).systems
+    return not systems or patient.facts.machine.os in (None, *systems)
+
+
+def _missing_package(paste: Paste, patient: Patient) -> str | None:
+    """Returns the known package that is not installed at all."""
+    module = paste.missing_module or ""
+    name = packages.distribution_of(module, patient.known)
+    is_whole = name in patient.known and module not in patient.entry(name).other_modules
+    return name if is_whole and "." not in module else None
+
+
+def package_missing(patient: Patient, paste: Paste) -> Signs:
+    module = paste.missing_module or ""
+    top = module.partition(".")[0]
+    if not module or top in TORCH_ITSELF or not patient.pasted or paste.isolated_build:
+        return
+    name, requirement = _missing_package(paste, patient), providers.of_module(module)
+    if name == "triton" and patient.windows:  # triton-windows has that finding
+        return
+    if name and _runs_here(name, patient):
+        yield sign("imported", package=name, module=module)
+    elif requirement and module in (top, "google.protobuf"):
+        yield sign("imported", package=re.split("[<>=]", requirement)[0], module=module, requirement=requirement)
+    elif packages.distribution_of(top, patient.known) in patient.known or requirement:
+        return  # the package is there, and lacks this part
+    elif COMPILED.search(module):
+        yield sign("not-compiled", module=module)
+    elif top != paste.failing_package and not (module != top and paste.error and top in paste.error.packages):
+        yield sign("unknown-module", module=module, name=top)
+
+
+def package_unsupported(patient: Patient, paste: Paste) -> Signs:
+    for name in {paste.building, _missing_package(paste, patient)}:
+        if name and not _runs_here(name, patient):
+            system = "Windows" if patient.windows else "macOS"
+            yield sign("other-system", "error", package=name, system=system)
+
+
+def package_version(patient: Patient, paste: Paste) -> Signs:
+    """Yields the package that is installed, and lacks a module that something imports from it."""
+    top, _, part = (paste.missing_module or "").partition(".")
+    name = packages.distribution_of(top, patient.known)
+    has_its_own_rule = top in TORCH_ITSELF or name in (*COMPANIONS, "triton", "numpy") or COMPILED.search(part)
+    if part and not has_its_own_rule and (name in patient.known or providers.of_module(top)):
+        yield sign("no-module", module=top, missing=paste.missing_module)
+
+
+def extension_abi(patient: Patient, paste: Paste) -> Signs:
+    owner = patient.kernel_owner
+    torch_has_code = all(patient.fit(gpu) == "sass" for gpu in patient.examined)
+    gpu = label(patient.examined[0]) if patient.examined else "the GPU"
+    if owner and torch_has_code:
+        yield sign("own-kernels", package=owner, gpu=gpu)
+    elif patient.lacks_kernels and patient.examined and torch_has_code:
+        yield sign("no-kernels", gpu=gpu)
+    module = paste.missing_module or ""
+    top, _, part = module.partition(".")
+    name = packages.distribution_of(top, patient.known)
+    is_compiled_part = module in patient.entry(name).other_modules or COMPILED.search(part)
+    if is_compiled_part and name in patient.known and name not in (*COMPANIONS, "numpy", "triton"):
+        yield sign("no-library", package=name, module=module)
+
+
+def system_lib(patient: Patient, paste: Paste) -> Signs:
+    system = providers.of_library(paste.missing_library or "")
+    # A package that brings a library for each version of another has its own finding.
+    if system and not patient.entry(paste.failing_package or "").system:
+        yield sign("not-installed", library=paste.missing_library, name=system.name)
+
+
+def _newest_python(release: tables.Release) -> dict[str, str]:
+    oldest, newest = release.python_min, release.python_max
+    return {"oldest": oldest, "newest": newest, "release": release.torch, "python_to_use": newest}
+
+
+def python_unsupported(patient: Patient, paste: Paste) -> Signs:
+    wanted = numbers(paste.wanted_torch)[:3]
+    pinned = tables.releases().get(".".join(map(str, wanted)))
+    # With a tag, what pip offers may be only what one index has.
+    if pinned and paste.offered_torch and not patient.python_tag and not local(paste.offered_torch[0]):
+        oldest, newest = map(numbers, paste.offered_torch)
+        if not oldest <= wanted <= newest:
+            yield sign(
+                "not-offered", first=paste.offered_torch[0], last=paste.offered_torch[1], **_newest_python(pinned)
+            )
+    is_recent = numbers(patient.python_tag) >= RECENT_PYTHON
+    if paste.building and is_recent and not patient.entry(paste.building).source_build:
+        yield sign("no-wheels-yet", name=paste.building)
+
+
+def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
+    facts = patient.facts
+    if not patient.pasted or patient.has_nvidia is False:
+        return
+    if facts.torch.backend == "cpu" and patient.has_nvidia is None and not facts.options.require_gpu:
+        if facts.live.available is False or paste.slow or not paste.error:
+            yield sign("gpu-unseen")
+    elif facts.torch.backend is None and facts.live.available is False and facts.machine.os != "linux":
+        yield sign("unavailable")
+
+
+FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
+    "package-missing": package_missing,
+    "package-unsupported": package_unsupported,
+    "package-version": package_version,
+    "extension-abi": extension_abi,
+    "system-lib": system_lib,
+    "python-unsupported": python_unsupported,
+    "torch-cpu-build": torch_cpu_build,
+}

@@ -1,0 +1,188 @@
+"""Advice about a package that a pasted error names, where the text may show neither its version nor torch's."""
+
+from collections.abc import Iterator
+
+from envdoctor.base.text import listing
+from envdoctor.base.versions import major
+from envdoctor.fixes import operations
+from envdoctor.fixes.commands import Commands
+from envdoctor.fixes.packages import libraries, releases, replacement
+from envdoctor.fixes.packages.releases import Target
+from envdoctor.fixes.torch import advisors as torch
+from envdoctor.fixes.values import Values, distinct
+from envdoctor.knowledge import package_builds, packages, providers
+from envdoctor.knowledge.packages import Entry
+from envdoctor.machine import Patient
+from envdoctor.machine.patient import COMPANIONS
+from envdoctor.model.findings import Fix
+
+
+def _pins_torch(name: str) -> bool:
+    return any(release.name == name and release.torch.startswith("==") for release in package_builds.releases())
+
+
+def _with_its_own_installer(name: str, entry: Entry, patient: Patient) -> Fix:
+    assert entry.own_installer
+    commands, version = Commands(patient), replacement.version_of(name, patient)
+    commands.pip("uninstall", name)
+    commands.pip("install", "--upgrade", entry.own_installer.package)
+    wanted = f"{name}=={version}" if version else name
+    commands.run(commands.tools.python, "-m", entry.own_installer.module, "install", "--no-cache-dir", wanted)
+    commands.note("If your project needs a certain release, add its version.")
+    return commands.fix(f"Let {entry.own_installer.module} install the {name} that is built for this PyTorch and CUDA")
+
+
+def without(name: str, patient: Patient) -> Iterator[Fix]:
+    """Yields the removal of a package that programs can do without."""
+    if instead := patient.entry(name).instead:
+        commands = Commands(patient)
+        commands.pip("uninstall", name)
+        commands.note(instead)
+        yield commands.fix(f"Uninstall {name}, and do without it")
+
+
+def _with_the_torch_that_it_pins(name: str, patient: Patient) -> Fix:
+    commands, version = Commands(patient), replacement.version_of(name, patient)
+    commands.pip("install", "--force-reinstall", f"{name}=={version}" if version else name)
+    commands.note("This replaces PyTorch. To keep the present one for other work, do it in a new environment.")
+    return commands.fix(f"Reinstall {name}, with the very PyTorch that it is built for")
+
+
+def _upgraded(name: str, patient: Patient) -> Fix:
+    commands = Commands(patient)
+    if patient.entry(name).picks == "torch-cuda":
+        commands.pip("install", "--upgrade", "--no-deps", name)
+        commands.note("This leaves PyTorch as it is, and assumes a recent one that is built for CUDA.")
+    else:
+        commands.pip("install", "--upgrade", name)
+    return commands.fix(f"Upgrade {name}")
+
+
+def replacements(name: str, patient: Patient) -> Iterator[Fix]:
+    """Yields the ways to get a `name` that fits, best first, with what a paste shows of torch."""
+    entry, target = patient.entry(name), Target.present(patient)
+    has_a_release = target.torch and releases.for_torch(entry, target, patient)
+    is_published = target.torch and releases.published(entry, target, None, patient)
+    if entry.table_from and not has_a_release:
+        yield from without(name, patient)
+        yield _with_the_torch_that_it_pins(name, patient) if _pins_torch(name) else _upgraded(name, patient)
+        return
+    if entry.own_installer:
+        yield _with_its_own_installer(name, entry, patient)
+    if patient.windows and entry.elsewhere and entry.instead and not is_published:
+        yield Fix(f"Reinstall {name} from a wheel for this very PyTorch, CUDA and Python", [], entry.elsewhere)
+    yield from replacement.fixes(name, target, patient)
+    yield from without(name, patient)
+
+
+def newer_package(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields a later release, for a package that lacks the code for this GPU or this CUDA."""
+    for name in distinct(values, "package")[:1]:
+        entry, target = patient.entry(name), Target.present(patient)
+        release = releases.fitting(entry, target, patient) if target.torch else None
+        if _pins_torch(name) and entry.instead:  # each of its releases is for one torch
+            yield from without(name, patient)
+        if release and release.version != replacement.version_of(name, patient):
+            yield replacement.from_pypi(name, release, target, patient)
+        elif entry.source_build and not entry.table_from:
+            yield replacement.from_source(name, entry.source_build, patient)
+        elif replacement.NAME.fullmatch(name):
+            yield _upgraded(name, patient)
+        yield from without(name, patient)
+
+
+def source_build(patient: Patient, values: Values) -> Iterator[Fix]:
+    for name in distinct(values, "package")[:1]:
+        if recipe := patient.entry(name).source_build:
+            yield replacement.from_source(name, recipe, patient)
+
+
+def _first_time(name: str, patient: Patient) -> Iterator[Fix]:
+    entry, target, commands = patient.entry(name), Target.present(patient), Commands(patient)
+    if entry.own_installer:
+        yield _with_its_own_installer(name, entry, patient)
+    elif target.torch and (entry.table_from or releases.published(entry, target, None, patient)):
+        yield from replacement.fixes(name, target, patient)
+    elif entry.source_build and not entry.table_from and not entry.source_build.isolated:
+        commands.pip("install", "--no-build-isolation", entry.source_build.requirement or name)
+        commands.note("It may be compiled, which needs a CUDA toolkit.")
+        commands.note(entry.elsewhere if patient.windows else None)
+        commands.note(entry.instead and f"Or do without it. {entry.instead}")
+        yield commands.fix(f"Install {name}")
+    else:
+        commands.pip("install", entry.with_cuda.replace("{cuda}", _cuda_major(target)) if entry.with_cuda else name)
+        if _pins_torch(name):
+            commands.note("It asks for one release of PyTorch. Add torch and your version, so that pip keeps yours.")
+        yield commands.fix(f"Install {name}")
+
+
+def _cuda_major(target: Target) -> str:
+    return str(major(target.cuda) or libraries.USUAL_CUDA)
+
+
+def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the install of a well-known package. Any other name in a paste may be a stranger's on PyPI."""
+    name = distinct(values, "package")[0]
+    if requirements := distinct(values, "requirement"):
+        commands = Commands(patient)
+        commands.pip("install", *requirements)
+        commands.note("If you have installed it, that was for another Python than the one that runs.")
+        yield commands.fix(f"Install {name}")
+    elif name in COMPANIONS:
+        yield from torch.matching_companions(patient, values)
+    else:
+        yield from _first_time(name, patient)
+
+
+def _distribution(module: str, patient: Patient) -> str:
+    requirement = providers.of_module(module.replace("-", "_"))
+    return operations.name_in(requirement) if requirement else packages.distribution_of(module, patient.known)
+
+
+def _importer(provider: str, patient: Patient) -> str | None:
+    """Returns the installed package whose code asked for the name, unless the program's own did."""
+    error = patient.facts.paste and patient.facts.paste.error
+    if not error or error.in_program:
+        return None
+    names = [_distribution(name, patient) for name in error.packages]
+    return next((name for name in reversed(names) if name not in (provider, "torch", *COMPANIONS)), None)
+
+
+def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the fix for a package that lacks a name which other code expects of it."""
+    provider, commands = _distribution(distinct(values, "module")[0], patient), Commands(patient)
+    importer = _importer(provider, patient)
+    names = [name for name in (importer, provider) if name and replacement.NAME.fullmatch(name)]
+    if provider not in names:
+        return
+    # An upgrade of such a package would take torch with it.
+    keeps_torch = ["--no-deps"] if importer is None and _pins_torch(provider) else []
+    commands.pip("install", "--upgrade", *keeps_torch, *names)
+    commands.note(
+        f"If {provider} is the newest already, the name was removed: downgrade it to the release that your "
+        "project's requirements.txt names, or update the project."
+    )
+    yield commands.fix(f"Upgrade {listing(names)}" + (", so that they match" if importer else ""))
+
+
+def without_isolation(patient: Patient, _: Values) -> Iterator[Fix]:
+    commands, paste = Commands(patient), patient.facts.paste
+    name = paste.building if paste and paste.building else None
+    if name in patient.known and name:
+        commands.run(*commands.tools.pip("install", "--no-build-isolation", name))
+    else:
+        commands.note("Add it to the same install command as before, such as `pip install --no-build-isolation -e .`.")
+    commands.note("PyTorch, setuptools, wheel and ninja must be installed first.")
+    yield commands.fix("Build it against the installed PyTorch, with `--no-build-isolation`")
+
+
+def system_library(patient: Patient, values: Values) -> Iterator[Fix]:
+    for library in distinct(values, "library")[:1]:
+        if system := providers.of_library(library):
+            yield libraries.from_the_system(system, patient)
+
+
+def library_wheel(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the install of NVIDIA's wheel for a library, where a paste does not show who needs it."""
+    if patient.pasted and not patient.has_vendor_torch:
+        yield from libraries.for_anyone(distinct(values, "library"), patient)

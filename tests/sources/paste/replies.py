@@ -1,0 +1,308 @@
+"""Pastes in the shapes that people file, each with what its first fix must do, and must not."""
+
+from typing import NamedTuple
+
+from tests.sources.paste.samples import NO_IMAGE, OOM, collect_env
+
+VENV = "/srv/app/.venv/lib/python3.11/site-packages"
+PORTABLE = r"D:\ComfyUI\python_embeded\Lib\site-packages"
+NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"
+C10 = "undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs\n"
+
+
+class Reply(NamedTuple):
+    """The first finding for a `text` is of this `rule`. Its first fix `says` something, and its commands `avoid` it."""
+
+    name: str
+    text: str
+    rule: str
+    says: str
+    avoid: str = "torch=="
+    package: str | None = None
+    guess: bool = False
+
+
+def traceback(*files, site=VENV):
+    """Returns frames for these installed files. A name that starts with ./ is the program's own."""
+    paths = [file if file.startswith("./") else f"{site}/{file}" for file in files]
+    return "Traceback (most recent call last):\n" + "".join(f'  File "{path}", line 7, in run\n' for path in paths)
+
+
+REPLIES = [
+    Reply(
+        "an unknown release is left open",
+        text=traceback("torch/cuda/__init__.py", site=PORTABLE) + NO_CUDA,
+        rule="torch-cpu-build",
+        says=r"D:\ComfyUI\python_embeded\python.exe -s -m pip install torch torchvision torchaudio --index-url",
+    ),
+    Reply(
+        "a known release stays, with its companions",
+        text="OS: Windows 11\ntorch 2.5.1+cpu\n" + NO_CUDA,
+        rule="torch-cpu-build",
+        says="torch==2.5.1+cu121 torchvision==0.20.1+cu121 torchaudio==2.5.1+cu121",
+        avoid="whl/cpu",
+    ),
+    Reply(
+        "the last of several banners",
+        text="Python-3.9.1 torch-2.4.1+cu121 CUDA:0 (NVIDIA L4, 22478MiB)\nPython-3.11.4 torch-2.6.0+cpu CPU\n",
+        rule="torch-cpu-build",
+        says="torch==2.6.0+cu12",
+        avoid="2.4.1",
+    ),
+    Reply(
+        "an untagged build on Windows",
+        text="OS: Windows 10\ntorch  2.3.1\nCUDA available: False\n",
+        rule="torch-cpu-build",
+        says="torch==2.3.1+cu121",
+        avoid="whl/cpu",
+        guess=True,
+    ),
+    Reply(
+        "a launcher that finds no GPU",
+        text="C:\\webui>webui.bat\nRuntimeError: Torch is not able to use GPU\n",
+        rule="torch-cpu-build",
+        says="whl/cu128",
+        guess=True,
+    ),
+    Reply(
+        "the same on a Radeon",
+        text="GPU: RX 7900 XT\nOS: Ubuntu 24.04\nCUDA available: False\n",
+        rule="torch-wrong-backend",
+        says="whl/rocm",
+        avoid="whl/cu1",
+        guess=True,
+    ),
+    Reply("a Mac asked for CUDA", text="MacBook Air\n" + NO_CUDA, rule="no-gpu", says='"mps"', avoid="pip"),
+    Reply(
+        "an Arc asked for CUDA",
+        text="GPU: Intel Arc A770\nOS: Windows 11\n" + NO_CUDA,
+        rule="torch-wrong-backend",
+        says="whl/xpu",
+        avoid="whl/cu1",
+    ),
+    Reply(
+        "a pin that this Python has no wheel of",
+        text="Could not find a version that satisfies the requirement torch==2.1.2 (from versions: 2.2.0, 2.2.1, 2.3.0)",
+        rule="python-unsupported",
+        says="--python 3.11",
+    ),
+    Reply(
+        "a pin that only lacks its index",
+        text="Python 3.10.6\nERROR: No matching distribution found for torch==2.0.1+cu118",
+        rule="torch-missing",
+        says="--index-url https://download.pytorch.org/whl/cu118",
+        avoid="torch==2.1",
+    ),
+    Reply(
+        "a build for want of a wheel",
+        text="Python 3.14.0\nERROR: Failed building wheel for sentencepiece",
+        rule="python-unsupported",
+        says="--python 3.12",
+        guess=True,
+    ),
+    Reply(
+        "a companion on a Jetson of unknown torch",
+        text="Jetson AGX Orin\nRuntimeError: operator torchvision::nms does not exist",
+        rule="companion-mismatch",
+        says="built for Jetson",
+        avoid="pip",
+        package="torchvision",
+    ),
+    Reply(
+        "a library names its package",
+        text=f"torch==2.5.1\nImportError: {VENV}/flash_attn_2_cuda.cpython-311-x86_64-linux-gnu.so: {C10}",
+        rule="extension-abi",
+        says="cu12torch2.5cxx11abiFALSE-cp311",
+        package="flash-attn",
+    ),
+    Reply(
+        "the frames name it, behind torch's loader",
+        text=traceback("./run.py", "torch_scatter/__init__.py", "torch/_ops.py")
+        + "OSError: libcusparse.so.11: cannot open shared object file",
+        rule="extension-abi",
+        says="--no-binary torch-scatter",
+        package="torch-scatter",
+    ),
+    Reply(
+        "a server for another CUDA major",
+        text="torch 2.11.0+cu128\n"
+        + traceback("vllm/platforms/cuda.py")
+        + "ImportError: libcudart.so.13: cannot open shared",
+        rule="extension-abi",
+        says="torch==2.11.0",
+        avoid="whl/cu128",
+        package="vllm",
+    ),
+    Reply(
+        "a package's own kernels",
+        text="GPU: RTX 5090\n" + traceback("mmcv/ops/nms.py") + NO_IMAGE,
+        rule="extension-abi",
+        says="TORCH_CUDA_ARCH_LIST=12.0",
+        package="mmcv",
+    ),
+    Reply(
+        "but not where torch lacks the GPU too",
+        text="GPU: RTX 5090\ntorch 2.5.1+cu124\n" + traceback("mmcv/ops/nms.py") + NO_IMAGE,
+        rule="gpu-too-new",
+        says="+cu128",
+        avoid="cu124",
+    ),
+    Reply("an unseen GPU gets no command", text=NO_IMAGE, rule="gpu-too-new", says="cu126", avoid="pip", guess=True),
+    Reply(
+        "a recent GPU and a crash",
+        text="GPU: RTX 5070\nProcessExitedException: process 0 terminated with exit code 3221225477",
+        rule="gpu-too-new",
+        says="whl/cu128",
+        guess=True,
+    ),
+    Reply(
+        "a compiled part that is not there",
+        text=traceback("mmcv/utils/ext_loader.py") + "ModuleNotFoundError: No module named 'mmcv._ext'",
+        rule="extension-abi",
+        says="-m mim install",
+        package="mmcv",
+    ),
+    Reply(
+        "a well-known module",
+        text=traceback("./run.py", "gradio/app.py") + "ModuleNotFoundError: No module named 'cv2'",
+        rule="package-missing",
+        says="/srv/app/.venv/bin/python -m pip install opencv-python",
+        package="opencv-python",
+    ),
+    Reply(
+        "an unknown module is not fetched from PyPI",
+        text=traceback("./run.py") + "ModuleNotFoundError: No module named 'helpers'",
+        rule="package-missing",
+        says="-r requirements.txt",
+        avoid="helpers",
+        guess=True,
+    ),
+    Reply(
+        "nor is a project's extension",
+        text=traceback("./run.py") + "ModuleNotFoundError: No module named 'simple_knn'",
+        rule="package-missing",
+        says="--no-build-isolation -e .",
+        avoid="simple",
+        guess=True,
+    ),
+    Reply(
+        "a package that is not for this system",
+        text="OS: macOS 15\nModuleNotFoundError: No module named 'triton'",
+        rule="package-unsupported",
+        says="Do without triton",
+        avoid="pip",
+        package="triton",
+    ),
+    Reply(
+        "two packages out of step",
+        text=traceback("./run.py", "peft/model.py") + "ModuleNotFoundError: No module named 'transformers.layers'",
+        rule="package-version",
+        says="install --upgrade peft transformers",
+        guess=True,
+    ),
+    Reply(
+        "a system library",
+        text=traceback("cv2/__init__.py") + "ImportError: libGL.so.1: cannot open shared object file",
+        rule="system-lib",
+        says="apt install libgl1",
+    ),
+    Reply(
+        "cuDNN under whisper never overwrites torch's",
+        text="whisperx a.wav\nCould not load library libcudnn_ops_infer.so.8. Error: libcudnn_ops_infer.so.8: cannot open",
+        rule="package-lib-missing",
+        says="pip install ctranslate2==4.",
+        avoid="nvidia-cudnn",
+        package="ctranslate2",
+    ),
+    Reply(
+        "the toolkit for the GPU that nvcc does not know",
+        text="torch 2.7.1+cu128\nnvcc fatal : Unsupported gpu architecture 'compute_120'",
+        rule="toolkit-mismatch",
+        says="cuda-toolkit-12-8",
+    ),
+    Reply(
+        "a toolkit for conda",
+        text="torch 2.4.0+cu121\n"
+        + traceback("torch/utils/cpp_extension.py", site="/opt/miniconda3/envs/ml/lib/python3.10/site-packages")
+        + "OSError: CUDA_HOME environment variable is not set.",
+        rule="toolkit-missing",
+        says="nvidia/label/cuda-12.1.0 cuda-toolkit\nexport CUDA_HOME=/opt/miniconda3/envs/ml",
+    ),
+    Reply(
+        "PTX needs a driver, and no other torch",
+        text=collect_env("2.9.0+cu128", "12.8", driver="550.54.15")
+        + "the provided PTX was compiled with an unsupported toolchain",
+        rule="driver-too-old",
+        says="driver 570 or later",
+    ),
+    Reply(
+        "memory in training",
+        text="python train.py\n" + OOM.format("22.90"),
+        rule="not-environment",
+        says="gradient accumulation",
+    ),
+    Reply(
+        "memory in a server",
+        text="vllm serve big\n" + OOM.format("22.90"),
+        rule="not-environment",
+        says="--max-model-len",
+    ),
+    Reply(
+        "memory for the weights",
+        text='File "modeling.py", line 9, in set_module_tensor_to_device\n' + OOM.format("22.90"),
+        rule="not-environment",
+        says="The weights themselves do not fit",
+    ),
+    Reply(
+        "the first rank's error, under torchrun's",
+        text="[rank1]: RuntimeError: Connection closed by peer\n"
+        + traceback("./train.py")
+        + "ModuleNotFoundError: No module named 'einops'\ntorch.distributed.elastic.ChildFailedError: \ntrain.py FAILED",
+        rule="package-missing",
+        says="pip install einops",
+        package="einops",
+    ),
+    Reply(
+        "a warning is not the failure",
+        text="xFormers can't load C++/CUDA extensions.\nRuntimeError: mat1 and mat2 shapes cannot be multiplied",
+        rule="not-environment",
+        says="your own code",
+    ),
+    Reply(
+        "no driver in sight",
+        text="RuntimeError: Found no NVIDIA driver on your system.",
+        rule="driver-missing",
+        says="nvidia-smi",
+        avoid="apt",
+        guess=True,
+    ),
+    Reply(
+        "no GPU on Linux",
+        text="OS: Linux\nCUDA available: False",
+        rule="driver-missing",
+        says="older than torch.version.cuda",
+        avoid="apt",
+        guess=True,
+    ),
+    Reply(
+        "no GPU in a container",
+        text="docker run app\nOS: Linux\nCUDA available: False",
+        rule="container-no-gpu",
+        says="--gpus all",
+        guess=True,
+    ),
+    Reply(
+        "no GPU, though all else is sound",
+        text=collect_env(available="False"),
+        rule="driver-wedged",
+        says="Reboot",
+        guess=True,
+    ),
+    Reply(
+        "MIG with no instance",
+        text="| 0 NVIDIA A100-SXM4-40GB On | 00000000:07:00.0 Off | On |\n"
+        "| N/A 30C P0 50W / 400W | 0MiB / 40960MiB | N/A Default |\n| | | Enabled |\n| No MIG devices found |\n",
+        rule="gpu-busy",
+        says="-mig 0",
+    ),
+]

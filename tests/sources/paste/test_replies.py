@@ -1,0 +1,62 @@
+"""The first fix of a reply solves the ticket, for the Python that ran, and breaks nothing."""
+
+import pytest
+
+from tests.sources.paste.replies import NO_CUDA, REPLIES, traceback
+from tests.sources.paste.samples import collect_env, explained
+
+
+@pytest.mark.parametrize("row", REPLIES, ids=lambda row: row.name)
+def test_the_first_fix_helps_and_does_no_harm(row):
+    result = explained(row.text)
+    finding = result.findings[0]
+    fix = finding.fixes[0]
+    assert (finding.id, finding.package, finding.guess) == (row.rule, row.package, row.guess)
+    assert row.says in "\n".join([fix.title, *fix.commands, fix.note or ""])
+    assert row.avoid not in "\n".join(fix.commands)
+    assert (result.verdict == "unknown") == row.guess
+
+
+@pytest.mark.parametrize(
+    ("site", "python"),
+    [
+        ("/srv/app/.venv/lib/python3.11/site-packages", "/srv/app/.venv/bin/python"),
+        ("/usr/local/lib/python3.10/dist-packages", "python3.10"),
+        ("/home/alice/.local/lib/python3.8/site-packages", "python3.8"),
+        ("/home/alice/miniconda3/envs/ml/lib/python3.12/site-packages", "~/miniconda3/envs/ml/bin/python"),
+        ("/tmp/pip-build-env-a1/overlay/lib/python3.11/site-packages", "python"),
+        (r"D:\app\venv\lib\site-packages", r"D:\app\venv\Scripts\python.exe"),
+        (r"D:\\anaconda3\\envs\\ml\\Lib\\site-packages", r"D:\anaconda3\envs\ml\python.exe"),
+        (r"C:\Users\alice\Python311\Lib\site-packages", r'& "${HOME}\Python311\python.exe"'),
+    ],
+)
+def test_a_command_names_the_python_that_ran_even_when_redacted(site, python):
+    result = explained(traceback("torch/cuda/__init__.py", site=site) + NO_CUDA, redact=True)
+    assert all(command.startswith(f"{python} -m pip ") for command in result.findings[0].fixes[0].commands)
+    assert "alice" not in result.to_json()
+
+
+def test_an_unexplained_error_asks_about_the_gpu_package_that_raised_it():
+    step = explained(traceback("./serve.py", "vllm/engine.py") + "ValueError: no such thing").next_step
+    assert step.package == "vllm" and "package-version" in step.candidates
+    assert step.command == "envdoctor check vllm --format markdown --python /srv/app/.venv/bin/python"
+
+
+def test_the_programs_own_error_is_not_put_on_a_package_that_called_it():
+    result = explained(traceback("torch/nn/modules/module.py", "./model.py") + "KeyError: 'image'")
+    assert (result.findings, result.next_step.package) == ([], None)
+
+
+def test_a_launchers_error_gives_way_to_the_first_cause():
+    text = "ChildFailedError: train.py FAILED\n[rank1]: EOFError: Ran out\n[rank0]: KeyError: 'image'\n"
+    assert explained(text).next_step.error == "KeyError: 'image' (line 3)"
+
+
+def test_both_editions_in_a_list_are_no_alarm():
+    dump = collect_env(more="[pip3] onnxruntime==1.23.0\n[pip3] onnxruntime-gpu==1.23.0\n")
+    assert explained(dump).verdict == "ok"
+
+
+def test_a_guess_is_shown_in_full_and_says_that_it_is_one():
+    shown = str(explained("ModuleNotFoundError: No module named 'helpers'"))
+    assert "does not prove a cause" in shown and shown.index("requirements.txt") < shown.index("envdoctor check")
