@@ -5,16 +5,55 @@ from collections.abc import Iterator
 from functools import cache
 
 ESCAPE_OR_CLASS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]"
+# What stands for no fixed text: an escape or a class, and whatever may be absent or repeated.
+NOT_LITERAL = re.compile(rf"(?:{ESCAPE_OR_CLASS})(?:[?*]|\{{[\d,]+\}})?|[^()|](?:[?*]|\{{[\d,]+\}})")
+INNERMOST_GROUP = re.compile(r"\((\?:|\?P<\w+>|\?)?([^()]*)\)([?*]|\{[\d,]+\})?")
+WORD = re.compile(r"[\w:/=-]{2,}")
+SPACE = re.compile(ESCAPE_OR_CLASS + r"| \?| (?![*+{])")
 
 
 @cache
-def _needle(pattern: str) -> str:
-    """A word that every match contains. Looking for it first spares compiling the hundreds that cannot match."""
-    text = re.sub(ESCAPE_OR_CLASS, ".", pattern)
-    while (shorter := re.sub(r"\([^()]*\)", ".", text)) != text:
+def _needles(pattern: str) -> list[list[str]]:
+    """Returns lists of words, of each of which every match contains one.
+
+    Looking for those first spares compiling the hundreds of patterns that cannot match.
+    """
+    if "(?x" in pattern:
+        return []
+    text = NOT_LITERAL.sub(".", pattern).lower().replace("(?p<", "(?P<")
+    choices: list[str] = []
+
+    def without_group(group: re.Match[str]) -> str:
+        is_required = group[1] != "?" and not group[3]
+        is_outermost = group.string.count("(", 0, group.start()) == group.string.count(")", 0, group.start())
+        if is_required and is_outermost:
+            choices.append(group[2])
+        return "."
+
+    while "(" in text and (shorter := INNERMOST_GROUP.sub(without_group, text)) != text:
         text = shorter
-    words = re.findall(r"[\w:/=-]+", re.sub(r".[?*]|.\{[^}]*\}", ".", text))
-    return "" if "|" in text or "(?x" in pattern else max(words, key=len, default="").lower()
+    if "|" in text:
+        return _one_of(text)
+    found = [[word] for word in WORD.findall(text)]
+    for choice in choices:
+        found += _one_of(choice)
+    return found
+
+
+def _one_of(alternatives: str) -> list[list[str]]:
+    """Returns the longest word of each alternative, or nothing if one of them has none."""
+    words = [WORD.findall(part) for part in alternatives.split("|")]
+    return [[max(found, key=len) for found in words]] if all(words) else []
+
+
+def _may_match(pattern: str, lowered: str) -> bool:
+    for words in _needles(pattern):
+        for word in words:
+            if word in lowered:
+                break
+        else:
+            return False
+    return True
 
 
 @cache
@@ -22,12 +61,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     def widen(match: re.Match[str]) -> str:
         return {" ": r"\s+", " ?": r"\s*"}.get(match[0], match[0])
 
-    return re.compile(re.sub(ESCAPE_OR_CLASS + r"| \?| (?![*+{])", widen, pattern))
+    return re.compile(SPACE.sub(widen, pattern))
 
 
 def matches(pattern: str, text: str, lowered: str) -> Iterator[re.Match[str]]:
     """In `pattern`, a space stands for any run of white space. `lowered` is `text` in lower case."""
-    return _compiled(pattern).finditer(text) if _needle(pattern) in lowered else iter(())
+    return _compiled(pattern).finditer(text) if _may_match(pattern, lowered) else iter(())
 
 
 def search(pattern: str, text: str) -> re.Match[str] | None:

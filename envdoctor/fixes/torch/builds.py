@@ -161,7 +161,8 @@ def _safest_first(patient: Patient, ranked: list[Build]) -> list[Build]:
         other_release = bool(patient.facts.torch.version) and build.torch != ranked[0].torch
         uncommon = patient.ceiling is None and major(build.cuda) != COMMON_CUDA
         unserved = sum(not covers(build, [gpu]) for gpu in patient.capabilities or COMMON_GPUS)
-        obscure = not patient.facts.torch.version and build.variant not in once_the_default
+        # Such an index soon stops getting releases. With the driver known, the ranking has chosen already.
+        obscure = not (patient.facts.torch.version or patient.ceiling) and build.variant not in once_the_default
         return other_release, uncommon, unserved, obscure
 
     return sorted(ranked, key=risk)
