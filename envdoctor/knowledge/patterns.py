@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 
 ESCAPE_OR_CLASS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]"
-# What stands for no fixed text: an escape or a class, and whatever may be absent or repeated.
-NOT_LITERAL = re.compile(rf"(?:{ESCAPE_OR_CLASS})(?:[?*]|\{{[\d,]+\}})?|[^()|](?:[?*]|\{{[\d,]+\}})")
-INNERMOST_GROUP = re.compile(r"\((\?:|\?P<\w+>|\?)?([^()]*)\)([?*]|\{[\d,]+\})?")
+ESCAPED = re.compile(ESCAPE_OR_CLASS)
+QUANTIFIER = re.compile(r"(?<!\()(?:[?*]|\{[\d,]+\})\??")
+OPTIONAL_CHARACTER = re.compile(r"[^()|]\*")
+INNERMOST_GROUP = re.compile(r"\((\?:|\?p<\w+>|\?)?([^()]*)\)(\*?)")
 WORD = re.compile(r"[\w:/=-]{2,}")
 SPACE = re.compile(ESCAPE_OR_CLASS + r"| \?| (?![*+{])")
 
@@ -20,7 +21,9 @@ def _needles(pattern: str) -> list[list[str]]:
     """
     if "(?x" in pattern:
         return []
-    text = NOT_LITERAL.sub(".", pattern).lower().replace("(?p<", "(?P<")
+    # Whatever is no fixed text becomes a dot, and a group that may be absent gets a star.
+    text = QUANTIFIER.sub("*", ESCAPED.sub(".", pattern)).lower()
+    text = OPTIONAL_CHARACTER.sub(".", text)
     choices: list[str] = []
 
     def without_group(group: re.Match[str]) -> str:

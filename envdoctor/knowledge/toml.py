@@ -1,18 +1,13 @@
 """Reads a TOML file of the knowledge base, or a site's own, into its type."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
+from tomli import TOMLDecodeError, loads  # compiled, and three times as fast as tomllib
 
 from envdoctor.base import resources
 from envdoctor.base.errors import InputError
-
-if sys.version_info >= (3, 11):
-    from tomllib import TOMLDecodeError, loads
-else:
-    from tomli import TOMLDecodeError, loads
 
 __all__ = ["Table", "Text", "loads", "read", "read_builtin"]
 

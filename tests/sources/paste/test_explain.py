@@ -173,8 +173,18 @@ def test_the_word_that_is_looked_for_first_never_hides_a_match():
         ("[abc]{2}d", "abd"),
         ("(?i)Ab", "aB"),
         (r"a\s?b c", "ab\nc"),
+        (r"xy (\w+ ){0,400}?end", "xy end"),
+        (r"(?:one|two)?(?P<name>red|blue (sky|sea))(?!ish)", "blue sea"),
+        (r"(?<!not )ab{2,3}(cd|\d)", "abb7"),
     ]:
         assert patterns.search(pattern, text), pattern
+
+
+def test_looking_for_words_first_changes_no_report(monkeypatch):
+    texts = [row.text for row in PASTES]
+    quick = [explained(text) for text in texts]
+    monkeypatch.setattr(patterns, "_may_match", lambda pattern, lowered: True)
+    assert [explained(text) for text in texts] == quick
 
 
 def test_the_errors_table_names_real_facts_and_rules():
