@@ -175,7 +175,7 @@ def test_the_word_that_is_looked_for_first_never_hides_a_match():
         (r"a\s?b c", "ab\nc"),
         (r"xy (\w+ ){0,400}?end", "xy end"),
         (r"(?:one|two)?(?P<name>red|blue (sky|sea))(?!ish)", "blue sea"),
-        (r"(?<!not )ab{2,3}(cd|\d)", "abb7"),
+        (r"(?<!not)ab{2,3}(cd|\d)", "abb7"),
     ]:
         assert patterns.search(pattern, text), pattern
 
