@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envdoctor.sources.scan.checks import CHECKS, Check, Mistake
 from envdoctor.sources.scan.interpreter import Entry, Program
-from envdoctor.sources.scan.sieve import Sieve, Words
+from envdoctor.sources.scan.sieve import Need, Sieve, Words
 
 MOST_MISTAKES = 500
 
@@ -41,7 +41,7 @@ def _all_mistakes(program: Program, checks: Sequence[Check]) -> Iterator[Mistake
 def analyse(entry: Entry, checks: Sequence[Check]) -> Analysis:
     """Follows a file, and gives one mistake for each rule and place, however many ways lead there."""
     source = entry.source
-    program = Program(entry, [check.words for check in checks])
+    program = Program(entry, [Need(check.words, check.only_in) for check in checks])
     problems = list(source.problems)
     found: dict[tuple[str, ast.AST], Mistake] = {}
     for mistake in _all_mistakes(program, checks):

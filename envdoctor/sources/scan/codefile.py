@@ -13,7 +13,8 @@ SCRIPT_MARK = re.compile(r"""\nif +__name__ *== *["']__main__|\ndef main\(""")
 SEVERAL_BASES = re.compile(r"\nclass \w+\(\s*[\w.]+,\s*[\w.]+\s*[,)]")
 # A line at the top level that may start CUDA, choose a device, or change a setting that a check looks at.
 ACTS_ON_IMPORT = re.compile(
-    r"\n(?![\s#@]|def |class |from |import ).*(cuda|environ|set_start_method|Experiment\(|captured_out|SETTINGS)"
+    r"\n(?![\s#@]|def |class |from |import ).*"
+    r"""(cuda\.\w+\(|\.cuda\(|["']cuda|environ.*CUDA|set_start_method|Experiment\(|captured_out|SETTINGS)"""
 )
 
 
@@ -53,6 +54,10 @@ class CodeFile:
     @cached_property
     def may_join_mixins(self) -> bool:
         return SEVERAL_BASES.search(self.text) is not None
+
+    @cached_property
+    def is_abstract_trainer(self) -> bool:
+        return ".backward(" in self.text and ("abstractmethod" in self.text or "NotImplementedError" in self.text)
 
     @cached_property
     def acts_on_import(self) -> bool:

@@ -47,7 +47,7 @@ def read(path: str) -> bytes:
         if status.st_size > limit * 10**6:
             raise Unreadable(f"it is over {limit} MB")
         with open(path, "rb") as file:
-            return file.read(limit * 10**6)
+            return file.read(status.st_size)
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None
 

@@ -1,6 +1,5 @@
 """Which file of the project an import means."""
 
-import re
 from collections.abc import Iterator
 
 from envdoctor.sources.scan.codefile import CodeFile
@@ -10,7 +9,6 @@ from envdoctor.sources.scan.project import ModulePath, Project, ancestors
 
 # The imports of a script are followed into this many files, nearest first.
 MOST_IMPORTED = 60
-ABSTRACT = re.compile("abstractmethod|raise NotImplementedError")
 
 
 class Importer:
@@ -81,8 +79,7 @@ class Importer:
         """Tells whether a file may put a trainer together from mixins, one of which leaves methods to the others."""
         if not file.may_join_mixins:
             return False
-        texts = [imported.text for imported, _ in self._imported_by(file)]
-        return any(".backward(" in text and ABSTRACT.search(text) for text in texts)
+        return any(imported.is_abstract_trainer for imported, _ in self._imported_by(file))
 
     def acting_on_import(self, statement: Import, within: CodeFile) -> Iterator[CodeFile]:
         """Gives the files that an import runs whose top level does something that matters."""

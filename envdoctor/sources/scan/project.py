@@ -41,7 +41,9 @@ class Project:
         self._relative = not any(map(os.path.isabs, paths))
         self._listings: dict[str, frozenset[str]] = {}
         self._files: dict[str, CodeFile | Unreadable] = {}
-        self._parsed: dict[CodeFile, None] = {}
+        # The lines of each file that is parsed, with the file that was used last at the end.
+        self._parsed: dict[CodeFile, int] = {}
+        self._lines_parsed = 0
         self._modules: dict[tuple[str, str], ModulePath | None] = {}
         self._roots: dict[CodeFile, tuple[str, ...]] = {}
         self._tops = {self._top(path) for path in paths}
@@ -108,8 +110,8 @@ class Project:
 
     def parsed(self, file: CodeFile) -> Source:
         """Gives a file's code, parsed. Raises Unreadable."""
-        self._parsed.pop(file, None)
-        self._parsed[file] = None
+        self._lines_parsed += file.lines - self._parsed.pop(file, 0)
+        self._parsed[file] = file.lines
         _ = file.source.tree
         return file.source
 
@@ -125,12 +127,10 @@ class Project:
 
     def free_memory(self) -> None:
         """Drops the syntax trees that have gone unused the longest. It is for between two scripts."""
-        lines = 0
-        for file in reversed(list(self._parsed)):
-            lines += file.lines
-            if lines > LINES_KEPT_PARSED:
-                file.forget_syntax()
-                del self._parsed[file]
+        while self._lines_parsed > LINES_KEPT_PARSED:
+            file = next(iter(self._parsed))
+            file.forget_syntax()
+            self._lines_parsed -= self._parsed.pop(file)
 
     def is_script(self, file: CodeFile) -> bool:
         """Tells whether a file may be run, and is not only imported."""
@@ -170,7 +170,7 @@ class Project:
     def _possible_roots(self, file: CodeFile) -> Iterator[str]:
         if file.is_marked_as_script:
             yield file.folder
-        added = added_to_path(file.text)
+        added = added_to_path(file.text) if self.is_script(file) else []
         for folder in ancestors(file.folder):
             # Many a repository has a stray __init__.py at its top.
             if not self.is_package(folder) or ".git" in self._listing(folder):

@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
 from envdoctor.sources.scan.syntax import BLOCKS, Definition, first_line, last_line
 
@@ -26,6 +27,13 @@ def _compiled(words: Words) -> list[tuple[str, re.Pattern[str]]]:
         plain_text = start[0].replace("\\", "") if start else ""
         compiled.append((plain_text, re.compile(word)))
     return compiled
+
+
+class Need(NamedTuple):
+    """What a check needs: one pattern of each group of `words`, and perhaps a function of one name."""
+
+    words: tuple[Words, ...]
+    only_in: str = ""
 
 
 class Sieve:

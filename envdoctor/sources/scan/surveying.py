@@ -11,8 +11,9 @@ from envdoctor.model.facts.scan import Scan, Skipped
 from envdoctor.sources.scan import analysis, files
 from envdoctor.sources.scan.checks import Mistake
 from envdoctor.sources.scan.codefile import CodeFile, printable
-from envdoctor.sources.scan.importer import Importer
+from envdoctor.sources.scan.importer import MOST_IMPORTED, Importer
 from envdoctor.sources.scan.interpreter import Entry
+from envdoctor.sources.scan.interpreter.budget import Role
 from envdoctor.sources.scan.project import Project
 from envdoctor.sources.scan.source import Span, Unreadable
 from envdoctor.sources.scan.suppression import Suppressions
@@ -100,14 +101,26 @@ class Survey:
                     callers.append(script)
         return callers
 
+    def _role(self, file: CodeFile) -> Role:
+        importer = self._importer(file)
+        if importer.joins_a_trainer(file):
+            return "script"
+        if not self._project.is_script(file):
+            return "module"
+        # One that is asked for by name, or for its sake, is worth the time, however much it imports.
+        is_one_of_many = len(self._scanned) > FEW_FILES and file not in self._named
+        if is_one_of_many and len(importer.reachable(file)) >= MOST_IMPORTED:
+            return "script of a library"
+        return "script"
+
     def _follow(self, file: CodeFile) -> None:
         importer = self._importer(file)
-        is_script = self._project.is_script(file) or importer.joins_a_trainer(file)
-        together = importer.reachable(file) if is_script else [file]
+        role = self._role(file)
+        together = [file] if role == "module" else importer.reachable(file)
         checks = analysis.relevant([member.sieve for member in together])
         if not checks and not self._parse_all and file not in self._named:
             return
-        result = analysis.analyse(Entry(file, self._project.parsed(file), importer, is_script), checks)
+        result = analysis.analyse(Entry(file, self._project.parsed(file), importer, role), checks)
         for mistake in result.mistakes:
             self._note(mistake, file)
         if file.shown in self._scanned:
@@ -143,13 +156,13 @@ class Survey:
         except Exception as error:  # one odd file must not cost the findings in all the others
             self._skip(file.shown, f"a fault in envdoctor, please report it: {error!r}")
 
+    @_collecting_only_when_asked()
     def run(self) -> tuple[Scan, list[Observation]]:
         """Follows the files, and gives what was read and the mistakes in the order of their places."""
-        with _collecting_only_when_asked():
-            for file in (*self._scanned.values(), *self._callers()):
-                self._follow_or_skip(file)
-                self._project.free_memory()
-                gc.collect(0)
+        for file in (*self._scanned.values(), *self._callers()):
+            self._follow_or_skip(file)
+            self._project.free_memory()
+            gc.collect(0)
         for path, reason in self._project.unreadable.items():
             self._skip(path, reason)
         places = sorted(self._found, key=lambda place: (self._position(place.path), place.path, place.span))

@@ -48,7 +48,7 @@ def mistakes(text, checks=None):
     """Gives the mistakes of a program that has no project around it, in the order of their places."""
     project = Project([])
     file = CodeFile("train.py", text.encode())
-    entry = Entry(file, project.parsed(file), Importer(project, ()), is_script=True)
+    entry = Entry(file, project.parsed(file), Importer(project, ()), "script")
     found = analysis.analyse(entry, analysis.relevant([file.sieve]) if checks is None else checks).mistakes
     return sorted(found, key=lambda mistake: entry.source.span(mistake.at.node))
 

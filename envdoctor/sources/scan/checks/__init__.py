@@ -25,12 +25,14 @@ __all__ = ["CHECKS", "Check", "Mistake"]
 class Check(NamedTuple):
     """A function that finds mistakes.
 
-    The code must match one pattern of each group of `words`, and pass `sift`."""
+    The code must match one pattern of each group of `words`, and pass `sift`. With `only_in`, it looks only at
+    the functions of that name."""
 
     find: Callable[[Trace], Iterator[Mistake]]
     words: tuple[Words, ...]
     with_gpu: bool = True
     sift: Callable[[str], bool] = bool
+    only_in: str = ""
 
 
 CHECKS = [
@@ -44,6 +46,7 @@ CHECKS = [
         transfers.uploaded_attribute,
         (words.ATTRIBUTE_UPLOAD, words.HOST_DATA, (r"def forward\(",)),
         sift=words.uploads_a_plain_attribute,
+        only_in="forward",
     ),
     Check(timing.unsynced_timing, (words.CLOCK, words.GPU)),
     Check(output.captured_output, (("sacred",),)),

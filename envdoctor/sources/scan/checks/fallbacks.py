@@ -8,6 +8,7 @@ from envdoctor.sources.scan.edits import devices as edits
 from envdoctor.sources.scan.model.events import Cuda, DeviceOption, Fallback, Move, Site, Trace, Uncalled, Work
 from envdoctor.sources.scan.model.values import CPU, as_device
 from envdoctor.sources.scan.syntax import method_name
+from envdoctor.sources.scan.words import CUDA_OUTRIGHT
 
 RULE = "unguarded-cuda"
 
@@ -27,6 +28,13 @@ def _uses_gpu_by_default(trace: Trace) -> bool:
     return any(event.at.by_default for event in (*uploads, *trace.all(Work)))
 
 
+def _is_adopted(choice: Site, moves_to_cpu: list[Move]) -> bool:
+    """Tells whether a choice is the program's. A script that insists on CUDA does not share its library's fallback."""
+    if choice.source is choice.entry or any(move.at.source is choice.entry for move in moves_to_cpu):
+        return True
+    return bool(moves_to_cpu) and not choice.entry.outline.mentions(CUDA_OUTRIGHT)
+
+
 def _fallback(trace: Trace) -> Site | None:
     """Finds where the code chooses the CPU."""
     moves_to_cpu = [move for move in trace.own(Move) if move.target == CPU and method_name(move.at.node) == "to"]
@@ -34,7 +42,7 @@ def _fallback(trace: Trace) -> Site | None:
     for fallback in trace.all(Fallback):
         # A function that nothing calls must itself be meant for the CPU, as its callers may guard it.
         applies = fallback.at.tick >= trace.prepared or moves_to_cpu
-        if applies and not _is_overruled(fallback.at):
+        if applies and not _is_overruled(fallback.at) and _is_adopted(fallback.at, moves_to_cpu):
             candidates.append(fallback)
     for move in moves_to_cpu:
         if move.target.option:

@@ -74,8 +74,11 @@ class LateMove:
             return True
         if self._used_after("step"):
             return False
+        is_stepped = any(use.name == "step" for use in self._uses)
+        if not is_stepped and self.made.source is self.move.at.source is not self.made.entry:
+            return True  # a class from another file brings an optimizer, for which this program has no use
         is_remade = any(self.trained in made.subject.parts for made in self.trace.after(Made, self.move.at))
-        return is_remade or any(use.name == "step" for use in self._uses)
+        return is_remade or is_stepped
 
     def _has_state(self) -> bool:
         if self.optimizer.algorithm == "Adagrad" or self._used_before("load_state_dict"):

@@ -1,5 +1,6 @@
 """The checks of environment variables: late-visible-devices and launch-blocking."""
 
+import re
 from collections.abc import Iterator
 
 from envdoctor.knowledge.switches import SWITCHES
@@ -10,6 +11,10 @@ from envdoctor.sources.scan.model.events import Child, Cuda, Setting, Trace, Wor
 from envdoctor.sources.scan.model.joins import same
 from envdoctor.sources.scan.model.things import InheritedVariable
 from envdoctor.sources.scan.model.values import Const, Thing, constant, varying
+from envdoctor.sources.scan.syntax import lines_spanned
+
+FOR_DEBUGGING = re.compile("debug|test|anomal|determin|profil|check", re.IGNORECASE)
+LONGEST_SWITCH = 12
 
 
 def _is_for_a_child(trace: Trace, setting: Setting) -> bool:
@@ -48,7 +53,8 @@ def _late_setting(trace: Trace, setting: Setting, settings: list[Setting]) -> Mi
         case = "late"
     else:
         case = "late-check"
-    if start is None:
+    # What a helper in another file is given a second time is seldom known to differ.
+    if start is None or (case == "again" and setting.at.source is not setting.at.entry):
         return None
     patches = []
     if case != "again" and len(settings) == 1:
@@ -79,6 +85,16 @@ def _stays_on(trace: Trace, setting: Setting) -> bool:
     return True
 
 
+def _is_up_to_a_caller(trace: Trace, setting: Setting) -> bool:
+    """Tells whether a function that nothing calls is itself a switch: it is for debugging, or does little else."""
+    if not trace.begins or trace.own(Work):
+        return False
+    functions = [frame.scope.function for frame in setting.at.frames if frame.scope.function]
+    if not functions or any(FOR_DEBUGGING.search(function.name) for function in functions):
+        return True
+    return lines_spanned(functions[0].node) <= LONGEST_SWITCH
+
+
 def _switch_left_on(trace: Trace, setting: Setting) -> Mistake:
     patches = edits.switch_off(trace, setting)
     mistake = Mistake("launch-blocking", "in-code", setting.at.frame, {"variable": setting.variable}, patches=patches)
@@ -92,10 +108,9 @@ def _switch_left_on(trace: Trace, setting: Setting) -> Mistake:
 
 def launch_blocking(trace: Trace) -> Iterator[Mistake]:
     """Finds the debugging switches that a run with no options turns on, and leaves on."""
-    # A function that nothing calls, and that does nothing else with the GPU, is a switch for its caller.
-    if trace.begins and not trace.own(Work):
-        return
     for setting in trace.own(Setting):
         is_switch = setting.variable in (*SWITCHES, ANOMALY)
-        if is_switch and is_on(setting) and setting.at.by_default and _stays_on(trace, setting):
+        if not is_switch or not is_on(setting) or not setting.at.by_default:
+            continue
+        if _stays_on(trace, setting) and not _is_up_to_a_caller(trace, setting):
             yield _switch_left_on(trace, setting)

@@ -97,10 +97,10 @@ class Attributes(Branches):
         if not isinstance(member, Function) or "builtins.staticmethod" in member.decorators:
             return member
         if "builtins.classmethod" in member.decorators:
-            return replace(member, receiver=receiver.cls if isinstance(receiver, Thing) else receiver)
+            return member.bound_to(receiver.cls if isinstance(receiver, Thing) else receiver)
         if isinstance(receiver, Class):
             return member
-        method = replace(member, receiver=receiver)
+        method = member.bound_to(receiver)
         if any(decorator.endswith("property") for decorator in member.decorators):
             return self.call(method, Call(node))
         return method

@@ -7,7 +7,8 @@ followed is taken for unseen code, about which the checks stay silent.
 
 import ast
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from envdoctor.sources.scan.codefile import CodeFile
 from envdoctor.sources.scan.model.state import Call
@@ -32,6 +33,15 @@ class Allowance:
     followed: int
 
 
+Role = Literal["script", "script of a library", "module"]
+# For telling code, and for plain code. A large library has many scripts, and still more modules.
+ALLOWANCES: dict[Role, tuple[Allowance, Allowance]] = {
+    "script": (Allowance(loaded=10_000, followed=3_000), Allowance(loaded=3_000, followed=400)),
+    "script of a library": (Allowance(loaded=3_000, followed=500), Allowance(loaded=1_000, followed=60)),
+    "module": (Allowance(loaded=1_000, followed=200), Allowance(loaded=500, followed=60)),
+}
+
+
 def _is_tracked(value: Value) -> bool:
     return kind(value) in TRACKED or (not isinstance(constant(value), int) and as_device(value) is not None)
 
@@ -49,10 +59,8 @@ def _is_trainer(receiver: Value | None) -> bool:
 class Budget:
     """What is left for one way into the project. It has `run_out` once code that may matter has been passed over."""
 
-    def __init__(self, for_script: bool) -> None:
-        # A library has many more ways in than a program has scripts.
-        self._telling = Allowance(10_000, 4_000) if for_script else Allowance(1_000, 300)
-        self._plain = Allowance(3_000, 400) if for_script else Allowance(500, 60)
+    def __init__(self, role: Role) -> None:
+        self._telling, self._plain = map(replace, ALLOWANCES[role])
         self._calls: Counter[ast.AST] = Counter()
         self.run_out = False
 

@@ -236,7 +236,7 @@ class Interpreter(Modules):
         if not isinstance(initialiser, Function):
             self._fill_fields(made, instance, call)
         elif self._may_enter(initialiser, call):
-            self._run_function(replace(initialiser, receiver=instance), call)
+            self._run_function(initialiser.bound_to(instance), call)
             self._take_place_of_layers(instance)
         else:
             return tensors.call_foreign(self, call)  # its methods would find it half made
@@ -265,7 +265,7 @@ class Interpreter(Modules):
         instance.slots.update(call.keywords.items())
         finish = made.find("__post_init__")
         if isinstance(finish, Function):
-            self.enter(replace(finish, receiver=instance), Call(call.node))
+            self.enter(finish.bound_to(instance), Call(call.node))
 
     def _scope_of_call(self, function: Function, call: Call) -> Scope:
         """Gives each parameter its argument, or its default, or an unknown value."""

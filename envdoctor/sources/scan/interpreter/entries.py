@@ -3,7 +3,6 @@
 import ast
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from envdoctor.sources.scan.interpreter.calls import FOREIGN, Interpreter
@@ -13,7 +12,7 @@ from envdoctor.sources.scan.library import tracking
 from envdoctor.sources.scan.model.events import Child, Cuda, DeviceOption, Event, Guard, Trace, Uncalled, Wait, Write
 from envdoctor.sources.scan.model.state import Call, Jump
 from envdoctor.sources.scan.model.values import Class, Function, Thing, Value
-from envdoctor.sources.scan.sieve import Outline, Words
+from envdoctor.sources.scan.sieve import Need, Outline, Words
 from envdoctor.sources.scan.syntax import lines_spanned
 from envdoctor.sources.scan.words import CUDA_OUTRIGHT
 
@@ -28,7 +27,7 @@ LARGEST_SCENE = 1000
 class Program:
     """One file, which is followed on a machine with a GPU and on one without."""
 
-    def __init__(self, entry: Entry, needs: Sequence[Sequence[Words]]) -> None:
+    def __init__(self, entry: Entry, needs: Sequence[Need]) -> None:
         """A function is followed if it has all the groups of words of one of the `needs`."""
         self._entry, self._tree, self._needs = entry, entry.source.tree, needs
         self._decided: Decisions = {}
@@ -50,7 +49,7 @@ class Program:
             return
         interpreter = self._run_top_level(with_gpu)
         trace = Trace(interpreter.events, interpreter.ticks)
-        if with_gpu and trace.all(Cuda) and self._names_cuda_outright(interpreter):
+        if with_gpu and self._may_raise_without_gpu(trace):
             self._need_gpu.add(self._tree)
         yield from self._with_children(self._tree, trace)
         if (
@@ -77,16 +76,19 @@ class Program:
         self.gave_up_at = self.gave_up_at or interpreter.gave_up_at
         return interpreter
 
-    def _names_cuda_outright(self, interpreter: Interpreter) -> bool:
-        """Tells whether the code that has run names CUDA anywhere but in a choice between it and the CPU."""
-        sources = {
-            self._entry.source,
-            *(call.at.source for call in interpreter.events if not call.at.frame.scope.function),
-        }
-        if any(source.outline.mentions(CUDA_OUTRIGHT) for source in sources):
+    def _may_raise_without_gpu(self, trace: Trace) -> bool:
+        """Tells whether the script, or other code that needs the GPU, names CUDA outside a choice of device."""
+        if not trace.all(Cuda):
+            return False
+        if self._outline.mentions(CUDA_OUTRIGHT):
             return True
-        functions = interpreter.entered.values()
-        return any(function.scope.source.outline.reaches(function.node, CUDA_OUTRIGHT) for function in functions)
+        for call in trace.all(Cuda):
+            if call.required and not call.at.caught:
+                function = call.at.frame.scope.function
+                holder = function.statement if function else call.at.statement
+                if call.at.source.outline.reaches(holder, CUDA_OUTRIGHT):
+                    return True
+        return False
 
     def _with_children(self, entry: ast.AST, trace: Trace) -> Iterator[Trace]:
         """Gives a trace and those of the processes that it starts, and notes whether its entry needs a GPU."""
@@ -102,7 +104,7 @@ class Program:
         if lines_spanned(function.node) <= SHORT_LINES:
             return True
         for need in self._needs:
-            for words in need[:2]:
+            for words in need.words[:2]:
                 if self._outline.reaches(function.node, words):
                     return True
         return False
@@ -117,7 +119,9 @@ class Program:
         def in_scene(words: Words) -> bool:
             return any(part.scope.source.outline.reaches(part.node, words) for part in scene)
 
-        for own_words, *other_words in self._needs:
+        for (own_words, *other_words), only_in in self._needs:
+            if only_in and function.name != only_in:
+                continue
             if self._outline.reaches(function.node, own_words) and all(map(in_scene, other_words)):
                 return True
         return False
@@ -139,7 +143,7 @@ class Program:
                 if method.node not in interpreter.entered:
                     interpreter.effort = EFFORT_OF_FILE
                     with interpreter.aside():
-                        yield _follow(interpreter, replace(method, receiver=Thing(cls=made)), [])
+                        yield _follow(interpreter, method.bound_to(Thing(cls=made)), [])
 
     def _uncalled(self, interpreter: Interpreter, scene: list[Event]) -> Iterator[Trace]:
         """Follows each function that has been defined and not entered.
@@ -217,7 +221,7 @@ def _follow(interpreter: Interpreter, function: Function, scene: list[Event]) ->
         receiver = _receiver(interpreter, function, call)
         if not _is_initialiser(function):
             begins = interpreter.tick
-            interpreter.enter(replace(function, receiver=receiver), call)
+            interpreter.enter(function.bound_to(receiver), call)
     interpreter.guards = ()
     trace = Trace([*scene, *interpreter.events], interpreter.ticks, prepared, begins)
     if function.name == "forward" and isinstance(receiver, Thing) and receiver.kind == "module":

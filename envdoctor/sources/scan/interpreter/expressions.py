@@ -4,7 +4,8 @@ import ast
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from envdoctor.sources.scan.interpreter import operators
 from envdoctor.sources.scan.interpreter.conditions import Conditions, Decisions, Side
@@ -32,9 +33,6 @@ from envdoctor.sources.scan.model.values import (
 from envdoctor.sources.scan.source import Source
 from envdoctor.sources.scan.syntax import stored_names
 
-# Each kind of node is handled by the method that is named after it.
-NODE_TYPES = (*ast.expr.__subclasses__(), *ast.stmt.__subclasses__())
-HANDLERS = {node_type: f"on_{node_type.__name__.lower()}" for node_type in NODE_TYPES}
 # A longer list or dictionary is data, and is not looked into.
 LONGEST_TABLE = 200
 MOST_SPREAD = 4 * MOST_SAMPLES
@@ -58,6 +56,7 @@ class Expressions(Conditions):
         """Once `effort` statements have been followed, calls are no longer entered nor loops unrolled."""
         super().__init__(source, with_gpu, decided_with_gpu)
         self.effort = effort
+        self.handlers = _handlers(type(self))
 
     @abstractmethod
     def bind(self, target: ast.expr, value: Value) -> None: ...
@@ -72,7 +71,7 @@ class Expressions(Conditions):
     def yielded(self, value: Value) -> None: ...
 
     def evaluate(self, node: ast.expr) -> Value:
-        value: Value = getattr(self, HANDLERS[type(node)], self.on_other)(node)
+        value: Value = self.handlers[type(node)](self, node)
         return value
 
     def evaluate_or_none(self, node: ast.expr | None) -> Value:
@@ -310,6 +309,15 @@ class Expressions(Conditions):
                 call.open = True
                 call.keywords["**"] = value
         return call
+
+
+@cache
+def _handlers(interpreter: type[Expressions]) -> dict[type, Callable[[Any, Any], Any]]:
+    """Gives the method for each kind of node, which is named after it."""
+    handlers: dict[type, Callable[[Any, Any], Any]] = {}
+    for node_type in (*ast.expr.__subclasses__(), *ast.stmt.__subclasses__()):
+        handlers[node_type] = getattr(interpreter, f"on_{node_type.__name__.lower()}", interpreter.on_other)
+    return handlers
 
 
 def _simplified(first: Value, rest: Value | None, is_or: bool) -> Value | None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from envdoctor.sources.scan.codefile import CodeFile
 from envdoctor.sources.scan.importer import Importer
 from envdoctor.sources.scan.imports import Import
-from envdoctor.sources.scan.interpreter.budget import Budget
+from envdoctor.sources.scan.interpreter.budget import Budget, Role
 from envdoctor.sources.scan.interpreter.conditions import Decisions
 from envdoctor.sources.scan.interpreter.statements import Statements
 from envdoctor.sources.scan.library.table import FUNCTIONS, is_known
@@ -24,11 +24,11 @@ from envdoctor.sources.scan.model.things import ImportedName, Module
 from envdoctor.sources.scan.model.values import Const, Function, Ref, Scope, Thing, Value
 from envdoctor.sources.scan.project import ModulePath, ancestors
 from envdoctor.sources.scan.source import Source
-from envdoctor.sources.scan.syntax import dotted
+from envdoctor.sources.scan.syntax import Definition, dotted
 
 BUILTINS = {name: Ref(f"builtins.{name}") for name in (*vars(builtins), "exit", "quit")}
 # Statements to follow at the top level of one module, beyond which its calls are no longer entered.
-EFFORT_OF_MODULE = 300
+EFFORT_OF_MODULE = 100
 
 
 class Entry(NamedTuple):
@@ -37,7 +37,11 @@ class Entry(NamedTuple):
     file: CodeFile
     source: Source
     importer: Importer
-    is_script: bool
+    role: Role
+
+    @property
+    def is_script(self) -> bool:
+        return self.role != "module"
 
 
 class Modules(Statements):
@@ -52,7 +56,7 @@ class Modules(Statements):
         self._files: dict[Source, CodeFile] = {entry.source: entry.file}
         self._loading_late = False
         self._unfollowed: dict[Scope, set[ast.stmt]] = {}
-        self.budget = Budget(entry.is_script)
+        self.budget = Budget(entry.role)
 
     def _module(self, path: ModulePath) -> Module:
         if path not in self._modules:
@@ -187,12 +191,14 @@ class Modules(Statements):
             self.events, self.guards, self.callers, self._loading_late = saved
 
     def _follow_now(self, file: CodeFile, statement: ast.stmt) -> None:
-        """Follows a whole module where it is imported."""
+        """Follows a module where it is imported. Only its functions and classes wait until they are used."""
         if file not in self._scopes and (scope := self._new_scope(file)):
+            body = scope.source.tree.body
+            waiting = self._unfollowed[scope] = {node for node in body if isinstance(node, Definition)}
             saved = self.guards, self.callers
             self.callers = (*self.callers, Frame(statement, statement, self.scope))
             try:
-                self._follow_top_level(scope, scope.source.tree.body)
+                self._follow_top_level(scope, [node for node in body if node not in waiting])
             finally:
                 self.guards, self.callers = saved
 

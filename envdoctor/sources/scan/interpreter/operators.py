@@ -57,7 +57,7 @@ PLACEHOLDER = re.compile(r"\{\w*(?::d)?\}|%[dis]")
 
 def const(value: object, option: bool = False) -> Value:
     """Makes a constant, or an unknown object in place of a huge one."""
-    if isinstance(value, str | bytes) and len(value) > LONGEST_TEXT:
+    if isinstance(value, (str, bytes)) and len(value) > LONGEST_TEXT:
         return Thing()
     if isinstance(value, int) and abs(value) >= LARGEST_NUMBER:
         return Thing()

@@ -9,7 +9,7 @@ from functools import partial
 
 from envdoctor.sources.scan.interpreter import operators
 from envdoctor.sources.scan.interpreter.conditions import NAMES_CPU, Side
-from envdoctor.sources.scan.interpreter.expressions import HANDLERS, Expressions
+from envdoctor.sources.scan.interpreter.expressions import Expressions
 from envdoctor.sources.scan.library import environment
 from envdoctor.sources.scan.model.events import Cuda, Fallback, InPlace
 from envdoctor.sources.scan.model.state import Call, Jump
@@ -56,7 +56,7 @@ class Statements(Expressions):
                 if self.effort < -OVERDRAFT:
                     self.gave_up_at = self.gave_up_at or (self.callers[0].statement if self.callers else statement)
                     raise Jump("raise")
-                getattr(self, HANDLERS[type(statement)], self.on_other)(statement)
+                self.handlers[type(statement)](self, statement)
         finally:
             self.statement = outer
 

@@ -10,7 +10,7 @@ from envdoctor.sources.scan.model.values import NONE, Const, Thing, Value, const
 def _trained(given: Value | None) -> list[Value]:
     """Finds the modules and tensors whose parameters an optimizer is given, also in lists and groups."""
     owners: list[Value] = []
-    waiting = list(flattened([given or NONE], depth=4))
+    waiting = flattened([given or NONE], depth=4)
     for value in waiting:
         if isinstance(value, Thing) and value.kind == "parameters":
             waiting += [part for part in value.parts if part not in waiting]

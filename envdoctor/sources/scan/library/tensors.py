@@ -27,6 +27,7 @@ from envdoctor.sources.scan.model.values import (
     place,
     things_among,
     truth,
+    varying,
 )
 
 
@@ -70,8 +71,9 @@ def move(state: State, subject: Thing, target: Device, call: Call, replaces: boo
         state.use_cuda(call.node, target)
     subject = original(subject)
     source, target = place(subject), state.resolved(target)
+    varies = varying(subject.ancestry())  # a view may have been made in an earlier loop
     blocking = truth(call.keywords.get("non_blocking", Const(False))) is False
-    state.emit(Move(state.site(call.node), subject, source, target, subject.varies, blocking, replaces))
+    state.emit(Move(state.site(call.node), subject, source, target, varies, blocking, replaces))
     if target == CPU and source != CPU:
         state.wait(call.node)
 
@@ -109,7 +111,7 @@ def run_module(state: State, module: Thing, call: Call) -> Thing:
 
 def call_foreign(state: State, call: Call, receiver: Thing | None = None) -> Thing:
     """Follows a call of unseen code, which may wait for the GPU, change what it is given, and move a module."""
-    subjects = list(flattened(call.values))
+    subjects = flattened(call.values)
     if receiver:
         subjects.append(receiver)
     state.emit(Foreign(state.site(call.node), subjects))

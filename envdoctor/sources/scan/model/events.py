@@ -68,6 +68,11 @@ class Site:
         return self.frames[-1].source
 
     @property
+    def entry(self) -> Source:
+        """The file from which the way here starts."""
+        return self.frames[0].source
+
+    @property
     def node(self) -> ast.AST:
         return self.frames[-1].node
 

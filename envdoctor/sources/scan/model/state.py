@@ -6,7 +6,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from envdoctor.sources.scan.model.events import Cuda, Event, Frame, Guard, Site, Wait, Work
@@ -182,6 +182,9 @@ class State(ABC):
 
     def resolved(self, device: Device) -> Device:
         """Puts the current GPU in place of a missing index."""
+        if device.type == "cuda" and not self.with_gpu:
+            # The call that gets here raises. Those that only take their device from its result are not to blame.
+            device = replace(device, option=True)
         if device.type != "cuda" or device.index is not None:
             return device
         current = self.process["gpu"]

@@ -90,8 +90,7 @@ class Scope:
     @property
     def outermost(self) -> Scope:
         """The scope of the file."""
-        *_, scope = self.chain()
-        return scope
+        return self.parent.outermost if self.parent else self
 
     def chain(self) -> Iterator[Scope]:
         """Gives this scope, and then those around it."""
@@ -132,6 +131,9 @@ class Function:
     @property
     def name(self) -> str:
         return getattr(self.node, "name", "")
+
+    def bound_to(self, receiver: Value | None) -> Function:
+        return Function(self.node, self.statement, self.scope, self.defaults, self.owner, receiver, self.decorators)
 
 
 @dataclass(eq=False, slots=True)
@@ -247,11 +249,9 @@ def things_among(values: Iterable[Value | None]) -> list[Thing]:
 def place(value: Value | None) -> Device | None:
     """Gives the device that a tensor or a module is on, if that is known."""
     while isinstance(value, Thing):
-        found = value.slots.get(PLACE)
-        if isinstance(found, Device):
-            return found
-        if found is not None:
-            return None
+        if PLACE in value.slots:
+            found = value.slots[PLACE]
+            return found if isinstance(found, Device) else None
         value = value.parent
     return None
 
@@ -337,12 +337,14 @@ def contents(value: Value) -> list[Value]:
     return [entry for key, entry in value.slots.items() if isinstance(key, tuple) and key[0] == "item"]
 
 
-def flattened(values: Iterable[Value], depth: int = 2) -> Iterator[Value]:
+def flattened(values: Iterable[Value], depth: int = 2) -> list[Value]:
     """Gives the values, and what the lists and dictionaries among them hold."""
+    found = []
     for value in values:
-        yield value
-        if depth:
-            yield from flattened(contents(value)[:MOST_FLATTENED], depth - 1)
+        found.append(value)
+        if depth and isinstance(value, Thing) and value.kind in ("list", "dict"):
+            found += flattened(contents(value)[:MOST_FLATTENED], depth - 1)
+    return found
 
 
 def family(root: Thing) -> list[Thing]:
