@@ -8,7 +8,7 @@ from envdoctor.sources.scan.library.table import is_known
 from envdoctor.sources.scan.project import ModulePath, Project, ancestors
 
 # The imports of a script are followed into this many files, nearest first.
-MOST_IMPORTED = 60
+MOST_IMPORTED = 40
 
 
 class Importer:

@@ -11,7 +11,7 @@ from envdoctor.model.facts.scan import Scan, Skipped
 from envdoctor.sources.scan import analysis, files
 from envdoctor.sources.scan.checks import Mistake
 from envdoctor.sources.scan.codefile import CodeFile, printable
-from envdoctor.sources.scan.importer import MOST_IMPORTED, Importer
+from envdoctor.sources.scan.importer import Importer
 from envdoctor.sources.scan.interpreter import Entry
 from envdoctor.sources.scan.interpreter.budget import Role
 from envdoctor.sources.scan.project import Project
@@ -20,6 +20,8 @@ from envdoctor.sources.scan.suppression import Suppressions
 
 # Up to this many files, parsing them all takes no time worth saving, and names each one that is broken.
 FEW_FILES = 200
+# A script that leads to this many of its project's files mostly calls a library, which is scanned for itself.
+FILES_OF_A_LIBRARY = 30
 
 
 class Place(NamedTuple):
@@ -107,9 +109,9 @@ class Survey:
             return "script"
         if not self._project.is_script(file):
             return "module"
-        # One that is asked for by name, or for its sake, is worth the time, however much it imports.
-        is_one_of_many = len(self._scanned) > FEW_FILES and file not in self._named
-        if is_one_of_many and len(importer.reachable(file)) >= MOST_IMPORTED:
+        # One that is asked for by name is worth the time, however much it imports.
+        is_one_of_many = not self._parse_all and file not in self._named
+        if is_one_of_many and len(importer.reachable(file)) >= FILES_OF_A_LIBRARY:
             return "script of a library"
         return "script"
 

@@ -15,10 +15,15 @@ from envdoctor.sources.scan.syntax import lines_spanned
 
 FOR_DEBUGGING = re.compile("debug|test|anomal|determin|profil|check", re.IGNORECASE)
 LONGEST_SWITCH = 12
+STARTS_PROCESSES = (r"spawn\(", r"Process\(", r"Popen\(")
 
 
 def _is_for_a_child(trace: Trace, setting: Setting) -> bool:
-    return any(not child.loader for child in trace.after(Child, setting.at))
+    """Tells whether a new process may be meant. Another file may start it where the script was not followed."""
+    if any(not child.loader for child in trace.after(Child, setting.at)):
+        return True
+    others = {frame.source for frame in setting.at.frames} - {setting.at.entry}
+    return any(source.outline.mentions(STARTS_PROCESSES) for source in others)
 
 
 def _start_in_an_earlier_round(trace: Trace, setting: Setting) -> Cuda | None:

@@ -36,8 +36,8 @@ class Allowance:
 Role = Literal["script", "script of a library", "module"]
 # For telling code, and for plain code. A large library has many scripts, and still more modules.
 ALLOWANCES: dict[Role, tuple[Allowance, Allowance]] = {
-    "script": (Allowance(loaded=10_000, followed=3_000), Allowance(loaded=3_000, followed=400)),
-    "script of a library": (Allowance(loaded=3_000, followed=500), Allowance(loaded=1_000, followed=60)),
+    "script": (Allowance(loaded=10_000, followed=2_000), Allowance(loaded=3_000, followed=250)),
+    "script of a library": (Allowance(loaded=2_000, followed=300), Allowance(loaded=500, followed=30)),
     "module": (Allowance(loaded=1_000, followed=200), Allowance(loaded=500, followed=60)),
 }
 
