@@ -49,13 +49,21 @@ def _fixes(rule: Rule, cases: list[Seen], patient: Patient) -> list[Fix]:
     return [bystanders.with_warning(fix, patient) for fix in fixes]
 
 
+def _gravity(seen: Seen) -> tuple[int, int]:
+    """Orders cases: by severity, then what an error says, then a guess, and last an info about the machine."""
+    if seen.is_a_guess:
+        return SEVERITIES.index(seen.severity), 1
+    is_about_the_error = seen.severity != "info" or seen.values.get("error")
+    return SEVERITIES.index(seen.severity), 0 if is_about_the_error else 2
+
+
 def _finding(rule: Rule, cases: list[Seen], patient: Patient) -> Finding | None:
     """Makes one finding of cases. The gravest of them gives its title and severity."""
     deciding = [seen for seen in cases if not seen.case.supporting]
     if not deciding:
         return None
-    lead = min(deciding, key=lambda seen: (SEVERITIES.index(seen.severity), not seen.is_a_guess))
-    if lead.severity != "info":
+    lead = min(deciding, key=_gravity)
+    if not lead.is_a_guess:
         cases = [seen for seen in cases if not seen.case.guess]
     lead_first = sorted(cases, key=lambda seen: seen is not lead)
     escalated = rule.error_when and not lead.is_a_guess and allowed(rule.error_when, [], patient.facts)

@@ -21,7 +21,10 @@ def _with_one_guess(findings: list[Finding]) -> list[Finding]:
     certain = [finding for finding in findings if not finding.guess]
     if any(finding.severity == "error" or finding.id == "not-environment" for finding in certain):
         return certain
-    return [finding for finding in findings if finding.guess][:1] + certain
+    guesses = sorted(
+        (finding for finding in findings if finding.guess), key=lambda guess: guess.id == "not-environment"
+    )
+    return guesses[:1] + certain
 
 
 def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:

@@ -62,6 +62,7 @@ ADVISORS: dict[Advice, Advisor] = {
     "unused-package": Advisor(packages.unused_package, "Remove it, if you do not use it"),
     "newer-package": Advisor(pasted.newer_package, "Install a later release of the package, or do without it"),
     "source-build": Advisor(pasted.source_build, "Compile the package on this system"),
+    "prebuilt": Advisor(pasted.prebuilt, "Install a prebuilt wheel instead"),
     "missing-module": Advisor(pasted.missing_module, "Install the package, for the Python that ran"),
     "matching-versions": Advisor(pasted.matching_versions, "Upgrade both packages, so that they match"),
     "without-isolation": Advisor(pasted.without_isolation, "Build it against the installed PyTorch"),

@@ -5,23 +5,39 @@ from functools import cache
 
 import msgspec
 
+from envdoctor.base.versions import normalised
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.packages import System
 
 
-class _Module(msgspec.Struct, frozen=True):
+class Provider(msgspec.Struct, frozen=True):
+    """The `requirement` that brings a module. One that is `compiled` is built against the installed torch."""
+
     module: str
     requirement: str
+    compiled: tables.YesNo
+
+    @property
+    def name(self) -> str:
+        return re.split(r"[^\w.-]", self.requirement)[0]
 
 
 @cache
-def _requirements() -> dict[str, str]:
-    return {row.module: row.requirement for row in tables.read("modules.tsv", _Module)}
+def _providers() -> dict[str, Provider]:
+    return {row.module: row for row in tables.read("modules.tsv", Provider)}
 
 
-def of_module(module: str) -> str | None:
-    """Returns the requirement that brings a well-known module, or the package that the module is part of."""
-    return _requirements().get(module) or _requirements().get(module.partition(".")[0])
+def of_module(module: str) -> Provider | None:
+    """Returns what brings a well-known module, or the package that the module is part of."""
+    return _providers().get(module) or _providers().get(module.partition(".")[0])
+
+
+def of_package(name: str) -> Provider | None:
+    """Returns the same by a distribution's name, which may be only a guess from its module's."""
+    for provider in _providers().values():
+        if name in (provider.name, normalised(provider.module)):
+            return provider
+    return None
 
 
 def of_library(library: str) -> System | None:

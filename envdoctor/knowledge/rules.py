@@ -44,6 +44,7 @@ Advice = Literal[
     "torch-for-package",
     "unused-package",
     "newer-package",
+    "prebuilt",
     "source-build",
     "missing-module",
     "matching-versions",

@@ -54,6 +54,8 @@ def no_gpu(patient: Patient) -> Signs:
     other_backend = facts.torch.backend in ("rocm", "xpu") or facts.machine.os == "macos"
     if patient.has_nvidia is not False or patient.kernel_ran or (other_backend and facts.options.quick):
         return
+    if patient.pasted and not facts.options.require_gpu:  # whoever pastes knows that, and asks about something else
+        return
     if facts.machine.apple_silicon or (facts.torch.backend == "rocm" and (patient.pasted or patient.amd.cards)):
         return
     if facts.machine.wsl:

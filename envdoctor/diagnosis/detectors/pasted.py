@@ -32,19 +32,30 @@ def _missing_package(paste: Paste, patient: Patient) -> str | None:
     return name if is_whole and "." not in module else None
 
 
+def _unavailable(name: str, patient: Patient) -> Signs:
+    """Yields why an installer finds no release of a package."""
+    provider = providers.of_package(name)
+    if provider and " @ " in provider.requirement:
+        yield sign("not-on-pypi", package=provider.name)
+    elif _runs_here(name, patient) and not (name == "triton" and patient.windows):
+        yield sign("no-release", name=name)
+
+
 def package_missing(patient: Patient, paste: Paste) -> Signs:
+    if paste.unavailable:
+        yield from _unavailable(paste.unavailable, patient)
     module = paste.missing_module or ""
     top = module.partition(".")[0]
     if not module or top in TORCH_ITSELF or not patient.pasted or paste.isolated_build:
         return
-    name, requirement = _missing_package(paste, patient), providers.of_module(module)
+    name, provider = _missing_package(paste, patient), providers.of_module(module)
     if name == "triton" and patient.windows:  # triton-windows has that finding
         return
     if name and _runs_here(name, patient):
         yield sign("imported", package=name, module=module)
-    elif requirement and module in (top, "google.protobuf"):
-        yield sign("imported", package=re.split("[<>=]", requirement)[0], module=module, requirement=requirement)
-    elif packages.distribution_of(top, patient.known) in patient.known or requirement:
+    elif provider and (module == provider.module or provider.compiled == "yes"):
+        yield sign("imported", package=provider.name, module=module)
+    elif packages.distribution_of(top, patient.known) in patient.known or provider:
         return  # the package is there, and lacks this part
     elif COMPILED.search(module):
         yield sign("not-compiled", module=module)
@@ -53,7 +64,7 @@ def package_missing(patient: Patient, paste: Paste) -> Signs:
 
 
 def package_unsupported(patient: Patient, paste: Paste) -> Signs:
-    for name in {paste.building, _missing_package(paste, patient)}:
+    for name in {paste.building, paste.unavailable, _missing_package(paste, patient)}:
         if name and not _runs_here(name, patient):
             system = "Windows" if patient.windows else "macOS"
             yield sign("other-system", "error", package=name, system=system)
@@ -63,8 +74,9 @@ def package_version(patient: Patient, paste: Paste) -> Signs:
     """Yields the package that is installed, and lacks a module that something imports from it."""
     top, _, part = (paste.missing_module or "").partition(".")
     name = packages.distribution_of(top, patient.known)
+    provider = providers.of_module(top)
     has_its_own_rule = top in TORCH_ITSELF or name in (*COMPANIONS, "triton", "numpy") or COMPILED.search(part)
-    if part and not has_its_own_rule and (name in patient.known or providers.of_module(top)):
+    if part and not has_its_own_rule and (name in patient.known or (provider and provider.compiled == "no")):
         yield sign("no-module", module=top, missing=paste.missing_module)
 
 
@@ -115,11 +127,20 @@ def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
     facts = patient.facts
     if not patient.pasted or patient.has_nvidia is False:
         return
-    if facts.torch.backend == "cpu" and patient.has_nvidia is None and not facts.options.require_gpu:
-        if facts.live.available is False or paste.slow or not paste.error:
-            yield sign("gpu-unseen")
-    elif facts.torch.backend is None and facts.live.available is False and facts.machine.os != "linux":
+    is_gpu_unknown = patient.has_nvidia is None and not facts.options.require_gpu
+    may_be_the_complaint = facts.live.available is False or paste.slow or not paste.error
+    if facts.torch.backend == "cpu" and is_gpu_unknown and may_be_the_complaint:
+        yield sign("gpu-unseen")
+    # On Linux with no driver in sight, that is the likelier fault.
+    has_driver = facts.machine.os != "linux" or facts.driver.version
+    if facts.torch.backend is None and facts.live.available is False and has_driver:
         yield sign("unavailable")
+
+
+def build_failed(patient: Patient, paste: Paste) -> Signs:
+    entry = patient.entry(paste.building or "")
+    if (entry.published or entry.table_from) and _runs_here(entry.name, patient):
+        yield sign("has-wheels", package=entry.name)
 
 
 FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
@@ -130,4 +151,5 @@ FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
     "system-lib": system_lib,
     "python-unsupported": python_unsupported,
     "torch-cpu-build": torch_cpu_build,
+    "build-failed": build_failed,
 }

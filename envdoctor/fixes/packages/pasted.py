@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from envdoctor.base.text import listing
 from envdoctor.base.versions import major
-from envdoctor.fixes import operations
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import libraries, releases, replacement
 from envdoctor.fixes.packages.releases import Target
@@ -58,6 +59,55 @@ def _upgraded(name: str, patient: Patient) -> Fix:
     return commands.fix(f"Upgrade {name}")
 
 
+def _compiled(provider: providers.Provider, patient: Patient, afresh: bool) -> Fix:
+    commands = Commands(patient)
+    again = [*replacement.AFRESH, "--no-cache-dir", "--no-binary", provider.name] if afresh else []
+    commands.pip("install", *again, "--no-build-isolation", provider.requirement)
+    commands.note("That needs a C++ compiler, and a CUDA toolkit of PyTorch's major version, with CUDA_HOME set.")
+    return commands.fix(f"{'Rebuild' if afresh else 'Install'} {provider.name} from source, against this PyTorch")
+
+
+def _published_somewhere(entry: Entry, target: Target) -> str | None:
+    """Says where the builds of a package are, for a paste that does not show which of them fits."""
+    pages = [word for build in entry.published for word in build.arguments if word.startswith("https://")]
+    if not pages or " @ " in pages[0]:
+        return entry.elsewhere
+    page = pages[0].replace("{series}", "X.Y").replace("{variant}", target.variant or "cuNNN")
+    return f"Prebuilt wheels need no compiler: take those for your PyTorch and its CUDA, from {page}"
+
+
+def _rebuilt(name: str, patient: Patient) -> Iterator[Fix]:
+    entry, target = patient.entry(name), Target.present(patient)
+    provider = None if name in patient.known else providers.of_package(name)
+    if provider and provider.compiled == "yes":
+        yield _compiled(provider, patient, afresh=True)
+        return
+    elsewhere = _published_somewhere(entry, target)
+    for fix in replacement.fixes(name, target, patient):
+        compiles = any("--no-binary" in operation.arguments for operation in fix.operations)
+        if compiles and elsewhere and elsewhere not in (fix.note or ""):
+            fix = replace(fix, note=f"{fix.note} {elsewhere}")
+        yield fix
+
+
+def prebuilt(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields a wheel in place of a build that failed."""
+    name = distinct(values, "package")[0]
+    entry, target, commands = patient.entry(name), Target.present(patient), Commands(patient)
+    title = f"Install a prebuilt {name}, for this very PyTorch, CUDA and Python"
+    if entry.own_installer:
+        yield _with_its_own_installer(name, entry, patient)
+    elif entry.table_from and (release := releases.fitting(entry, target, patient)):
+        yield replacement.from_pypi(name, release, target, patient)
+    elif arguments := releases.published(entry, target, None, patient):
+        commands.pip("install", *arguments)
+        yield commands.fix(title)
+    else:
+        commands.note(_published_somewhere(entry, target))
+        commands.note("If there is none for this Python, use an older one. To compile it, add --no-build-isolation.")
+        yield commands.fix(title)
+
+
 def replacements(name: str, patient: Patient) -> Iterator[Fix]:
     """Yields the ways to get a `name` that fits, best first, with what a paste shows of torch."""
     entry, target = patient.entry(name), Target.present(patient)
@@ -71,7 +121,7 @@ def replacements(name: str, patient: Patient) -> Iterator[Fix]:
         yield _with_its_own_installer(name, entry, patient)
     if patient.windows and entry.elsewhere and entry.instead and not is_published:
         yield Fix(f"Reinstall {name} from a wheel for this very PyTorch, CUDA and Python", [], entry.elsewhere)
-    yield from replacement.fixes(name, target, patient)
+    yield from _rebuilt(name, patient)
     yield from without(name, patient)
 
 
@@ -106,7 +156,7 @@ def _first_time(name: str, patient: Patient) -> Iterator[Fix]:
     elif entry.source_build and not entry.table_from and not entry.source_build.isolated:
         commands.pip("install", "--no-build-isolation", entry.source_build.requirement or name)
         commands.note("It may be compiled, which needs a CUDA toolkit.")
-        commands.note(entry.elsewhere if patient.windows else None)
+        commands.note(_published_somewhere(entry, target))
         commands.note(entry.instead and f"Or do without it. {entry.instead}")
         yield commands.fix(f"Install {name}")
     else:
@@ -123,9 +173,12 @@ def _cuda_major(target: Target) -> str:
 def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields the install of a well-known package. Any other name in a paste may be a stranger's on PyPI."""
     name = distinct(values, "package")[0]
-    if requirements := distinct(values, "requirement"):
+    provider = None if name in patient.known else providers.of_package(name)
+    if provider and provider.compiled == "yes":
+        yield _compiled(provider, patient, afresh=False)
+    elif provider:
         commands = Commands(patient)
-        commands.pip("install", *requirements)
+        commands.pip("install", provider.requirement)
         commands.note("If you have installed it, that was for another Python than the one that runs.")
         yield commands.fix(f"Install {name}")
     elif name in COMPANIONS:
@@ -135,8 +188,8 @@ def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
 
 
 def _distribution(module: str, patient: Patient) -> str:
-    requirement = providers.of_module(module.replace("-", "_"))
-    return operations.name_in(requirement) if requirement else packages.distribution_of(module, patient.known)
+    provider = providers.of_module(module) or providers.of_package(module)
+    return provider.name if provider else packages.distribution_of(module, patient.known)
 
 
 def _importer(provider: str, patient: Patient) -> str | None:

@@ -62,7 +62,7 @@ class Paste(Record, frozen=True):
     `garbled` says that some of its bytes were not UTF-8.
     `fatal` says that `error` is an exception that the program did not survive.
     `failing_package` owns the library or the frame that failed. `building` is what an installer could not compile.
-    `offered_torch` are the oldest and the newest release that pip found.
+    `unavailable` is what it found no release of, and `offered_torch` the oldest and newest torch that it did find.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
@@ -89,6 +89,7 @@ class Paste(Record, frozen=True):
     missing_module: str | None = None
     intel_gpu: Public | None = None
     building: str | None = None
+    unavailable: str | None = None
     site: str | None = None
     lists_packages: bool | None = None
     application: Public | None = None

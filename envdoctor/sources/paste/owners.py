@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from envdoctor.knowledge import packages
+from envdoctor.knowledge import packages, providers
 from envdoctor.knowledge.packages import Entry
 
 SEPARATOR = re.compile(r"[/\\]+")
@@ -18,7 +18,11 @@ COMPILED_SUFFIX = re.compile(r"_(\d_)?(cuda|C)$")
 def of_module(module: str, known: Mapping[str, Entry]) -> str:
     """Returns the distribution that most likely holds a top-level module."""
     name = packages.distribution_of(module, known)
-    return name if name in known else packages.distribution_of(COMPILED_SUFFIX.sub("", module), known)
+    if name in known:
+        return name
+    if provider := providers.of_module(module):
+        return provider.name
+    return packages.distribution_of(COMPILED_SUFFIX.sub("", module), known)
 
 
 def of_file(path: str, known: Mapping[str, Entry]) -> str | None:

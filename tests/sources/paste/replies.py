@@ -299,6 +299,37 @@ REPLIES = [
         guess=True,
     ),
     Reply(
+        "no device, and no reason",
+        text="RuntimeError: No CUDA GPUs are available",
+        rule="driver-missing",
+        says="unset CUDA_VISIBLE_DEVICES",
+        avoid="apt",
+        guess=True,
+    ),
+    Reply(
+        "a well-known package that is not on PyPI",
+        text="ERROR: No matching distribution found for pytorch3d",
+        rule="package-missing",
+        says="--no-build-isolation 'pytorch3d @ git+https://github.com/facebookresearch/pytorch3d.git'",
+        package="pytorch3d",
+    ),
+    Reply(
+        "any other that has no release",
+        text="ERROR: No matching distribution found for frobnicator==1.2",
+        rule="package-missing",
+        says="--python 3.10",
+        avoid="frobnicator",
+        guess=True,
+    ),
+    Reply(
+        "a wheel in place of a failed build",
+        text="torch 2.5.1+cu124\nERROR: Failed building wheel for torch-scatter",
+        rule="build-failed",
+        says="data.pyg.org/whl/torch-2.5.0+cu124.html",
+        package="torch-scatter",
+        guess=True,
+    ),
+    Reply(
         "MIG with no instance",
         text="| 0 NVIDIA A100-SXM4-40GB On | 00000000:07:00.0 Off | On |\n"
         "| N/A 30C P0 50W / 400W | 0MiB / 40960MiB | N/A Default |\n| | | Enabled |\n| No MIG devices found |\n",

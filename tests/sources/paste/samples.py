@@ -10,9 +10,13 @@ def explained(*texts, redact=False):
     return pipeline.explain(named, rulebook.builtin(), redact)
 
 
+def _is_a_cause(found):
+    return found.severity != "info" or (found.id == "not-environment" and not found.guess)
+
+
 def causes(report):
     """Returns the ids of the findings that name a cause. A guess does not."""
-    return [found.id for found in report.findings if found.severity != "info" or found.id == "not-environment"]
+    return [found.id for found in report.findings if _is_a_cause(found)]
 
 
 def answers(report):

@@ -30,6 +30,7 @@ WANTED = (
     r"(?:(?:requirement|distribution found for|no version of|Distribution) `?torch==|candidates for torch \("
     r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))" + RELEASE
 )
+UNAVAILABLE = r"(?:satisfies the requirement|No matching distribution found for) " + NAME
 # The first and last release that pip could have had instead.
 OFFERED = r"requirement torch(?![\w-])\S{0,40} \(from versions: (\d[\w.+]{2,40})(?:,[^)]{0,6000}?(\d[\w.+]{2,40}))??\)"
 # The package that was being compiled when pip or uv gave up.
@@ -99,6 +100,8 @@ def _failed_install(sheet: Sheet) -> None:
         sheet.at(Trust.GUESSED).add(match, "packages.torch.version", match["value"])
     if match := sheet.first(OFFERED):
         sheet.add(match, "paste.offered_torch", [match[1], match[2] or match[1]])
+    if (match := sheet.first(UNAVAILABLE)) and match["name"] != "torch":
+        sheet.add(match, "paste.unavailable", normalised(match["name"]))
     for pattern in BUILDING:
         if match := sheet.first(pattern):
             sheet.add(match, "paste.building", _distribution(match["name"], sheet) or normalised(match["name"]))

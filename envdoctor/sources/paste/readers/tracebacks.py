@@ -21,13 +21,13 @@ CONSEQUENCE = re.compile(
 TROUBLE = (
     r"Segmentation fault|core dumped|Fatal Python error|Illegal instruction|Bus error|SIG(?:SEGV|ABRT|KILL)",
     r"(?m)^Killed$",
-    r"\b(?:ERROR|FATAL|CRITICAL)\b|(?i:\b(?:error|fatal|panic)(?: \w{1,6})?:)",
+    r"\b(?:ERROR|FATAL|CRITICAL)\b|(?i:\b(?:error|fatal|panic)(?: \w{1,6}| response from daemon)?:)",
     r"\b[A-Z]\w{2,40}(?:Error|Exception)\b|Traceback \(most recent",
     r"(?i)\b(?:failed|fails|crash(?:es|ed)|hangs|cannot|unable to|not found|not supported on)\b",
     r"(?i)out of memory|illegal memory",
 )
 # A frame as Python prints it, or else as IPython, rich and pytest do: "x.py:12" or "x.py in main".
-FRAME = re.compile(r"""File "([^"\n]{1,400})", line \d|(?<!\S)([^\s"]{1,400}\.pyx?)(?::\d+(?:,? in |: in )| in )""")
+FRAME = re.compile(r"""File "([^"\n]{1,400})", line \d|(?<!\S)([^\s"]{1,400}\.pyx?)(?::\d+(?:,? in |: in |\n)| in )""")
 TRACEBACK = re.compile(r"Traceback \(most recent")
 # These files of torch only pass a call on, to another package's code or library.
 PASSES_ON = re.compile(r"torch[/\\]+(?:_ops|_classes|autograd[/\\]+function|utils[/\\]+cpp_extension)\.py")
