@@ -10,6 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from envdoctor.model.facts.network import Round
+from envdoctor.sources.collective import replies
+from envdoctor.sources.probing import kit
+from envdoctor.sources.probing.interpreter import Interpreter
+from envdoctor.sources.probing.station import Station
 from tests import lab
 from tests.sources.remote import servers
 from tests.sources.remote.servers import eventually, marked
@@ -125,6 +130,33 @@ def test_one_gpu_or_a_broken_cuda_gets_the_diagnosis_of_check(cuda_python, scena
     report = bench(cuda_python, inside=lab.simulated(scenario), NCCL_SOCKET_IFNAME="lo")
     assert (report["verdict"], report["findings"][0]["id"], report["collective"]["ranks"]) == (verdict, rule, 0)
     assert any(stage["name"] == "matmul" for stage in report["facts"]["stages"]) == (scenario == "a100")
+
+
+def test_a_rank_that_waits_for_ever_has_hung_or_is_stopped_in_a_named_stage(cuda_python, monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    asked = {"backend": "gloo", "quick": False, "timeout": 300}
+    station = Station(Interpreter(cuda_python, ""), asked, kit.installed(), others=False)
+
+    def first_of_two(number, patience):
+        options = {"backend": "gloo", "address": "127.0.0.1", "port": station.reply()["port"], "ranks": 2}
+        order = {"probe": "collective.rank", "options": options, "copies": [{"rank": 0}], "variables": {}}
+        station.tell(order | {"number": number, "patience": patience, "seconds": 200})
+
+    def ending(number):
+        assert eventually(lambda: station.reply()["number"] == number)
+        part = replies.part(Round(number, "all", 0, "lost"), replies.read(station.reply()))
+        return part.ending, part.stage
+
+    try:
+        station.arrive()
+        first_of_two(1, patience=200)
+        assert eventually(station.slowest)
+        station.tell({"number": 1, "stop": True})
+        assert ending(1) == ("stopped", "store")
+        first_of_two(2, patience=3)
+        assert ending(2) == ("hung", "store")
+    finally:
+        station.stop()
 
 
 def hanging(folder):

@@ -39,6 +39,8 @@ def carrier(cluster: Cluster, node: Node, part: Round) -> Interface | None:
         return node.interfaces.get(part.log.devices[0])
     if changed := part.variables.get(interfaces.VARIABLES[cluster.backend]):
         return node.interfaces.get(changed.lstrip("="))
+    if interfaces.flaw(cluster, node, cluster.backend) == "loopback":  # so it made the connections, from a real one
+        return interfaces.best(cluster, node)
     return interfaces.taken(node, cluster.backend)
 
 
