@@ -21,23 +21,23 @@ LINK_MBITS = 400
 # What anyone would write: warm up, meet, and time a row of all-reduces.
 BARE = """
 import sys, time, torch, torch.distributed as dist
-size, backend = int(sys.argv[1]), sys.argv[2]
-dist.init_process_group(backend)
-device = torch.device("cuda", dist.get_rank()) if backend == "nccl" else torch.device("cpu")
-tensor = torch.zeros(size // 4, device=device)
 
-def all_reduce(count):
-    for _ in range(count):
-        dist.all_reduce(tensor)
-    tensor[0].item()
+def main(rank, ranks, size, backend, meeting):
+    torch.set_num_threads(1)
+    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=ranks)
+    tensor = torch.zeros(size // 4, device=f"cuda:{rank}" if backend == "nccl" else "cpu")
+    for count in (3, 20):
+        started = time.perf_counter()
+        for _ in range(count):
+            dist.all_reduce(tensor)
+        tensor[0].item()
+    if rank == 0:
+        print(size * count / (time.perf_counter() - started) / 1e9 * 2 * (ranks - 1) / ranks)
+    dist.barrier()
 
-all_reduce(3)
-started = time.perf_counter()
-all_reduce(20)
-seconds, ranks = (time.perf_counter() - started) / 20, dist.get_world_size()
-if dist.get_rank() == 0:
-    print(size / seconds / 1e9 * 2 * (ranks - 1) / ranks)
-dist.barrier()
+if __name__ == "__main__":
+    ranks, size = int(sys.argv[1]), int(sys.argv[2])
+    torch.multiprocessing.spawn(main, (ranks, size, *sys.argv[3:]), ranks)
 """
 
 
@@ -62,12 +62,13 @@ def against_a_bare_script(python: str, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "bare.py")
         script.write_text(BARE)
-        for _ in range(rounds):
+        for number in range(rounds):
             report, seconds = envdoctor(python)
             result = report["collective"]
-            torchrun = [python, "-m", "torch.distributed.run", "--nproc-per-node", str(result["ranks"])]
-            arguments = ["--master-addr", "127.0.0.1", str(script), str(result["bytes"]), result["backend"]]
-            printed = subprocess.run([*torchrun, *arguments], capture_output=True, text=True, check=True).stdout
+            meeting = Path(folder, f"store{number}").as_uri()
+            command = [python, str(script), str(result["ranks"]), str(result["bytes"]), result["backend"], meeting]
+            # In one session, as envdoctor's ranks are: Linux shares a busy processor out by sessions.
+            printed = subprocess.check_output(command, text=True, start_new_session=True)
             ratios.append(result["bus_gbps"] / float(printed.split()[-1]))
             times.append(seconds)
     print(f"{result['ranks']} ranks over {result['backend']} on this machine")
