@@ -34,6 +34,7 @@ def main(rank, ranks, size, backend, meeting):
     if rank == 0:
         print(size * count / (time.perf_counter() - started) / 1e9 * 2 * (ranks - 1) / ranks)
     dist.barrier()
+    dist.destroy_process_group()
 
 if __name__ == "__main__":
     ranks, size = int(sys.argv[1]), int(sys.argv[2])

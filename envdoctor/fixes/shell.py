@@ -10,7 +10,8 @@ from envdoctor.model.facts import Shell
 
 STAND_IN = re.compile(r"((?:^|(?<=[:;]))~(?=[/\\:;]|$)|<user>)")
 BLANK = re.compile(r"<(host|other|address|secret)>")
-PLAIN = re.compile(r"[\w@+=:,./-]+", re.ASCII)
+# zsh takes a word that starts with an equals sign for the name of a command.
+PLAIN = re.compile(r"(?!=)[\w@+=:,./-]+", re.ASCII)
 PLAIN_ON_WINDOWS = re.compile(r"[\w+=:./\\-]+", re.ASCII)
 UNIX_VARIABLES = {"~": '"$HOME"', "<user>": '"$USER"'}
 VARIABLES: dict[Shell, dict[str, str]] = {

@@ -147,8 +147,9 @@ def peer_unreachable(study: Study) -> Blames:
             yield from _why_cut_off(study, node)
             if _is_on_a_network_of_its_own(study, node, outside):
                 yield blame(node, "peer-unreachable", "contained")
-        if any(round_.ending == "lost" for round_ in node.part.rounds):
+        if node.part.lost:
             yield blame(node, "peer-unreachable", "lost")
+            continue
         # Some pairs may be cut off from each other, while each of the two reaches all the rest.
         refused = []
         for position, connection in study.cluster.connections_to(node).items():

@@ -144,6 +144,7 @@ def collective_not_run(study: Study) -> Blames:
         return
     ranks = sum(len(node.part.devices) for node in study.nodes.values())
     outside = connections.cut_off(study.cluster)
+    any_lost = any(node.part.lost for node in study.nodes.values())
     finished = any(attempt.ending != "stopped" for attempt in study.of_all)
     for node in study.nodes.values():
         backends = node.network.backends
@@ -156,7 +157,7 @@ def collective_not_run(study: Study) -> Blames:
         elif ranks == 1:
             has = counted(len(node.patient.visible), "visible GPU")
             yield blame(node, "collective-not-run", "one-rank", has=has)
-        elif not finished and node.position not in outside:
+        elif not finished and node.position not in outside and not any_lost:
             longer = round(max(300, 3 * (node.facts.options.timeout or 0)))
             yield blame(node, "collective-not-run", "deadline", longer=longer)
 

@@ -19,13 +19,15 @@ def _reachable(start: int, graph: Graph) -> set[int]:
 def islands(cluster: Cluster) -> list[set[int]]:
     """Returns the sets of machines that have connections both ways, directly or through each other, largest first.
 
-    It knows only the machines that tried to connect.
+    A machine that never said how its connections went is left out, since it may just have been lost.
     """
     outwards: Graph = defaultdict(set)
     inwards: Graph = defaultdict(set)
     left = set()
     for node in cluster.nodes.values():
         for connection in node.part.connections:
+            if not cluster.nodes[connection.peer].part.connections:
+                continue
             left.add(node.position)
             if "ok" in connection.interfaces.values():
                 outwards[node.position].add(connection.peer)

@@ -71,9 +71,9 @@ def _nvlinks(node: Node, gpus: list[Gpu]) -> Limit | None:
     rates = [gbps for since, gbps in NVLINK_GBPS.items() if since <= (sm(gpus[0].capability) or 0)]
     if not fewest or not rates or not (on_a_board or len(node.patient.gpus) == 2):
         return None
-    # A board without switches, as with V100s, spreads each GPU's links over its neighbours.
-    all_links_count = len(gpus) == len(active) or ((sm(gpus[0].capability) or 0) >= 80 and len(active) != 4)
-    return Limit(fewest * rates[-1], f"{fewest} NVLinks", firm=all_links_count)
+    # A board without switches spreads each GPU's links over its neighbours, so a few of its GPUs get only some.
+    gets_all_links = not on_a_board or len(gpus) >= 4
+    return Limit(fewest * rates[-1], f"{fewest} NVLinks", firm=gets_all_links)
 
 
 def _between_gpus(node: Node) -> Limit | None:

@@ -141,7 +141,8 @@ class Round(Record, frozen=True):
 class Participation(Record, frozen=True):
     """This machine's place among the run's `machines`, and all that it did.
 
-    `devices` has CUDA's number for each rank. Under gloo the numbers only count the ranks.
+    `devices` has CUDA's number for each rank. Under gloo the numbers only count the ranks. A machine is `lost` if it
+    stopped taking orders.
     """
 
     position: int
@@ -150,3 +151,4 @@ class Participation(Record, frozen=True):
     devices: list[int] = []
     connections: list[Connection] = []
     rounds: list[Round] = []
+    lost: bool = False

@@ -119,11 +119,15 @@ class Conductor:
             message = self._crew.reply(seat.agent)
             if message and message.get("number") == number:
                 seat.latest = replies.read(message)
-            elif self._crew.is_lost(seat.agent) or self.seconds_left() < -WAY_BACK_S:
+            elif self._crew.is_lost(seat.agent):
                 seat.latest = None
+            elif self.seconds_left() < -WAY_BACK_S:
+                seat.latest = Reply(number, "stopped", port=1, records=[])
             else:
                 continue
             waiting.remove(position)
+            if seat.latest is None:
+                seat.note(lost=True)
             if seat.latest is None or seat.latest.outcome != "ok":
                 bad.append(position)
         return bad

@@ -118,7 +118,9 @@ def _merged(logs: list[NcclLog]) -> NcclLog:
 
 def part(blank: Round, reply: Reply | None) -> Round:
     """Fills in a machine's part in a round. Of its ranks, the one that says most about a failure speaks for all."""
-    if reply is None or not reply.records:
+    if reply is None:
         return replace(blank, ending="lost")
+    if not reply.records:
+        return replace(blank, ending="stopped")
     ranks = [_of_rank(blank, record, reply.outcome) for record in reply.records]
     return replace(min(ranks, key=telling), log=_merged([record.log for record in reply.records]))

@@ -129,7 +129,7 @@ INTERFACES = [
         "a bridge on one machine, untried",
         "network-interface",
         lambda: Host(ON_BRIDGE, more_interfaces=[BRIDGE, interface("eth0.5", "10.9.0.1")]),
-        "NCCL_SOCKET_IFNAME",
+        "export NCCL_SOCKET_IFNAME='=eth0'",
         severity="warning",
         quick=True,
     ),
@@ -181,6 +181,8 @@ CONNECTIONS = [
         odd=ALL,
     ),
     ClusterRow("a lost launcher", "peer-unreachable", lambda: Host(faults=[Fault("check", "lost")]), "fell silent"),
+    ClusterRow("lost before any rank", "peer-unreachable", lambda: Host(leaves_early=True), "fell silent"),
+    ClusterRow("one of two is lost", "peer-unreachable", lambda: Host(leaves_early=True), "fell", size=2, odd=(1,)),
     ClusterRow("an unknown name", "host-name-unknown", lambda: Host(name_resolves=False), "IP", severity="info"),
 ]
 

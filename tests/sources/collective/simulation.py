@@ -54,6 +54,7 @@ class Host:
     deaf: tuple[str, ...] = ()
     deaf_to: tuple[int, ...] = ()
     mute: bool = False
+    leaves_early: bool = False
     name_resolves: bool = True
     network: str = "Socket"
     more_interfaces: list[dict] = field(default_factory=list)
@@ -131,6 +132,8 @@ class Simulation:
             position = self._positions[agent]
             if order.get("probe") == "collective.rank":
                 groups.setdefault(order["options"]["port"], {})[position] = order
+            elif order.get("probe") == "collective.dial" and self.hosts[position].leaves_early:
+                self._lost.add(position)
             elif "probe" in order:
                 self._reply(position, order["number"], "ok", [done(ran(result=self._found(position, order)))])
         self._pass(max(map(self._all_reduce, groups.values()), default=FAILING_S))
@@ -140,7 +143,7 @@ class Simulation:
         for peer in order["options"].get("peers", []):
             other = self.hosts[peer["position"]]
             self.addresses_called.update(peer["addresses"].values())
-            blocked = self.hosts[position].mute or position in other.deaf_to
+            blocked = self.hosts[position].mute or other.leaves_early or position in other.deaf_to
             outcomes = {name: "no answer" if blocked or name in other.deaf else "ok" for name in peer["addresses"]}
             connections.append({"peer": peer["position"], "interfaces": outcomes, "name_resolves": other.name_resolves})
         return {"gpus": self.hosts[position].gpus, "connections": connections}
