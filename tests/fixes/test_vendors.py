@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envdoctor.diagnosis.engine import diagnose
+from envdoctor.fixes import operations
 from envdoctor.knowledge import rulebook
 from envdoctor.repair import planning
 from tests.diagnosis.changes import BLACKWELL, unlinked, vision
@@ -191,7 +192,27 @@ CHANGES_TORCH = re.compile(
 WITH_TORCH = [row.fault for row in ROWS if machine(row.fault).torch.installed and "conda" not in str(row.fault)]
 
 
-@settings(max_examples=400)
+def assert_left_alone(result):
+    fixes = [fix for finding in result.findings for fix in finding.fixes]
+    assert all(finding.fixes for finding in result.findings if finding.severity != "info")
+    try:
+        fixes += [step.fix for step in planning.plan(result, rulebook.builtin()).plan.steps]
+    except planning.InputError:
+        assert result.facts.options.torch
+    for fix in fixes:
+        here = [line for line in fix.commands if not line.startswith("torch-env")]
+        assert not any(map(CHANGES_TORCH.search, here)), fix
+        changed = {name for operation in fix.operations for name in operations.names(operation)}
+        assert changed.isdisjoint({"torch", "pytorch", "torchvision", "torchaudio"}), fix
+
+
+@pytest.mark.parametrize("vendor", [VENDORS[0], VENDORS[2]], ids=["ngc", "jetson"])
+def test_no_single_fault_replaces_a_vendors_build(vendor):
+    for fault in WITH_TORCH:
+        assert_left_alone(report(fault, vendor))
+
+
+@settings(max_examples=200)
 @given(
     faults=st.lists(st.sampled_from(WITH_TORCH), min_size=1, max_size=2),
     vendor=st.sampled_from(VENDORS),
@@ -199,14 +220,4 @@ WITH_TORCH = [row.fault for row in ROWS if machine(row.fault).torch.installed an
     asked=st.sampled_from([None, None, "2.10"]),
 )
 def test_no_fix_and_no_plan_replaces_a_vendors_build(faults, vendor, manager, asked):
-    result = report(*faults, vendor, manager, {"options.torch": asked})
-    fixes = [fix for finding in result.findings for fix in finding.fixes]
-    assert all(finding.fixes for finding in result.findings if finding.severity != "info")
-    try:
-        fixes += [step.fix for step in planning.plan(result, rulebook.builtin()).plan.steps]
-    except planning.InputError:
-        assert asked
-    for fix in fixes:
-        here = [line for line in fix.commands if not line.startswith("torch-env")]
-        assert not any(map(CHANGES_TORCH.search, here)), fix
-        assert not any("torch" in word for operation in fix.operations for word in operation.arguments), fix
+    assert_left_alone(report(*faults, vendor, manager, {"options.torch": asked}))
