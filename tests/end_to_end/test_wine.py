@@ -42,7 +42,7 @@ def wine(tmp_path_factory):
 
     def run(*arguments, cwd=None, **variables):
         command = ["wine", PYTHON, *arguments]
-        return subprocess.run(command, input=b"", capture_output=True, env=base | variables, cwd=cwd, timeout=200)
+        return subprocess.run(command, input=b"", capture_output=True, env=base | variables, cwd=cwd, timeout=500)
 
     yield run
     subprocess.run(["wineserver", "-k"], env=base)
@@ -50,7 +50,8 @@ def wine(tmp_path_factory):
 
 
 def check(wine, *flags, **variables):
-    done = wine("-m", "envdoctor", *flags, "--json", "--no-redact", **variables)
+    patience = [] if "--timeout" in flags else ["--timeout", "400"]  # Wine is slow, and more so on a busy machine
+    done = wine("-m", "envdoctor", *flags, *patience, "--json", "--no-redact", **variables)
     assert done.stderr == b""
     return json.loads(done.stdout)
 
