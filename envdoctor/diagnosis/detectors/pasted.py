@@ -15,6 +15,10 @@ from envdoctor.model.facts import Paste
 TORCH_ITSELF = ("torch", "torchgen")
 # What projects call the modules that they compile: _C, ops_cuda, MultiScaleDeformableAttention, simple_knn.
 COMPILED = re.compile(r"(?i)(^|\.)_(C|ext)$|cuda|rasteriz|knn|deformable|chamfer|pointnet|pointops")
+# What projects call their own folders.
+OWN_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "modules", "core", "common", "config", "configs")
+# Modules that Python has only if their libraries' headers were there when it was compiled.
+PARTS_OF_PYTHON = ("_lzma", "_bz2", "_sqlite3", "_ctypes", "_ssl", "_tkinter", "tkinter", "_curses")
 # Few packages have wheels for a Python before it is about this many releases old.
 RECENT_PYTHON = (3, 13)
 
@@ -32,35 +36,64 @@ def _missing_package(paste: Paste, patient: Patient) -> str | None:
     return name if is_whole and "." not in module else None
 
 
-def _unavailable(name: str, patient: Patient) -> Signs:
+def _unavailable(name: str, paste: Paste, patient: Patient) -> Signs:
     """Yields why an installer finds no release of a package."""
     provider = providers.of_package(name)
     if provider and " @ " in provider.requirement:
         yield sign("not-on-pypi", package=provider.name)
+    elif not (provider or name in patient.known or paste.unavailable_release):
+        yield sign("no-such-name", name=name)
     elif _runs_here(name, patient) and not (name == "triton" and patient.windows):
         yield sign("no-release", name=name)
 
 
-def package_missing(patient: Patient, paste: Paste) -> Signs:
-    if paste.unavailable:
-        yield from _unavailable(paste.unavailable, patient)
-    module = paste.missing_module or ""
+def _unknown_module(module: str, paste: Paste) -> Signs:
     top = module.partition(".")[0]
-    if not module or top in TORCH_ITSELF or not patient.pasted or paste.isolated_build:
+    is_installed = top == paste.failing_package or (module != top and paste.error and top in paste.error.packages)
+    if top in PARTS_OF_PYTHON:
+        yield sign("part-of-python", module=module)
+    elif COMPILED.search(module):
+        yield sign("not-compiled", module=module)
+    elif is_installed:
         return
+    elif paste.misses_own_folder or top in OWN_FOLDERS:
+        yield sign("own-folder", module=module, name=top)
+    elif module != top:  # Python names the first part that it lacks
+        yield sign("unknown-part", module=module, name=top)
+    else:
+        yield sign("unknown-module", module=module, name=top)
+
+
+def _not_imported(module: str, paste: Paste, patient: Patient) -> Signs:
     name, provider = _missing_package(paste, patient), providers.of_module(module)
     if name == "triton" and patient.windows:  # triton-windows has that finding
         return
+    is_known = packages.distribution_of(module.partition(".")[0], patient.known) in patient.known or provider
     if name and _runs_here(name, patient):
         yield sign("imported", package=name, module=module)
     elif provider and (module == provider.module or provider.compiled == "yes"):
         yield sign("imported", package=provider.name, module=module)
-    elif packages.distribution_of(top, patient.known) in patient.known or provider:
-        return  # the package is there, and lacks this part
-    elif COMPILED.search(module):
-        yield sign("not-compiled", module=module)
-    elif top != paste.failing_package and not (module != top and paste.error and top in paste.error.packages):
-        yield sign("unknown-module", module=module, name=top)
+    elif not is_known:  # a known package is there, and lacks this part
+        yield from _unknown_module(module, paste)
+
+
+def _asked_for(paste: Paste, patient: Patient) -> str | None:
+    """Returns the package that the error asks for, if installing that is a thing to try."""
+    name = paste.asked_for
+    if not name or not patient.pasted or paste.missing_module or name in (*COMPANIONS, "triton", "cuda-toolkit"):
+        return None
+    lacks_a_gpu = patient.facts.machine.os == "macos" and patient.entry(name).libraries
+    return name if _runs_here(name, patient) and not lacks_a_gpu else None
+
+
+def package_missing(patient: Patient, paste: Paste) -> Signs:
+    module = paste.missing_module
+    if module and module.partition(".")[0] not in TORCH_ITSELF and patient.pasted and not paste.isolated_build:
+        yield from _not_imported(module, paste, patient)
+    if paste.unavailable:
+        yield from _unavailable(paste.unavailable, paste, patient)
+    if (name := _asked_for(paste, patient)) and not paste.asked_range:
+        yield sign("asked-for", package=name)
 
 
 def package_unsupported(patient: Patient, paste: Paste) -> Signs:
@@ -71,13 +104,17 @@ def package_unsupported(patient: Patient, paste: Paste) -> Signs:
 
 
 def package_version(patient: Patient, paste: Paste) -> Signs:
-    """Yields the package that is installed, and lacks a module that something imports from it."""
+    """Yields the package that is installed, and lacks a module or is not in the range that an error names."""
     top, _, part = (paste.missing_module or "").partition(".")
     name = packages.distribution_of(top, patient.known)
     provider = providers.of_module(top)
     has_its_own_rule = top in TORCH_ITSELF or name in (*COMPANIONS, "triton", "numpy") or COMPILED.search(part)
     if part and not has_its_own_rule and (name in patient.known or (provider and provider.compiled == "no")):
         yield sign("no-module", module=top, missing=paste.missing_module)
+    asked = _asked_for(paste, patient)
+    # A release of a compiled package may bring another torch.
+    if asked and paste.asked_range and not patient.entry(asked).libraries:
+        yield sign("asked-for", name=asked, range=paste.asked_range)
 
 
 def extension_abi(patient: Patient, paste: Paste) -> Signs:
@@ -86,7 +123,7 @@ def extension_abi(patient: Patient, paste: Paste) -> Signs:
     gpu = label(patient.examined[0]) if patient.examined else "the GPU"
     if owner and torch_has_code:
         yield sign("own-kernels", package=owner, gpu=gpu)
-    elif patient.lacks_kernels and patient.examined and torch_has_code:
+    elif patient.lacks_kernels and patient.examined and torch_has_code and not paste.torch_lacks_gpu:
         yield sign("no-kernels", gpu=gpu)
     module = paste.missing_module or ""
     top, _, part = module.partition(".")
@@ -94,6 +131,15 @@ def extension_abi(patient: Patient, paste: Paste) -> Signs:
     is_compiled_part = module in patient.entry(name).other_modules or COMPILED.search(part)
     if is_compiled_part and name in patient.known and name not in (*COMPANIONS, "numpy", "triton"):
         yield sign("no-library", package=name, module=module)
+
+
+def companion_mismatch(patient: Patient, paste: Paste) -> Signs:
+    """Yields a torchvision from PyPI beside a CUDA torch. On Windows, PyPI's is for the CPU, and has no tag."""
+    torch, vision = patient.package("torch"), patient.package("torchvision")
+    if patient.pasted and patient.windows and paste.error and torch and vision:
+        is_untagged = local(torch.version).startswith("cu") and not local(vision.version)
+        if is_untagged:
+            yield sign("untagged", package="torchvision", companion="torchvision", version=vision.version)
 
 
 def system_lib(patient: Patient, paste: Paste) -> Signs:
@@ -148,6 +194,7 @@ FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
     "package-unsupported": package_unsupported,
     "package-version": package_version,
     "extension-abi": extension_abi,
+    "companion-mismatch": companion_mismatch,
     "system-lib": system_lib,
     "python-unsupported": python_unsupported,
     "torch-cpu-build": torch_cpu_build,

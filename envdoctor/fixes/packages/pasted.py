@@ -189,6 +189,8 @@ def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
 
 def _distribution(module: str, patient: Patient) -> str:
     provider = providers.of_module(module) or providers.of_package(module)
+    if module == "google":  # a namespace, whose own name on PyPI is something else
+        return "protobuf"
     return provider.name if provider else packages.distribution_of(module, patient.known)
 
 

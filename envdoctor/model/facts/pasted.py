@@ -62,7 +62,10 @@ class Paste(Record, frozen=True):
     `garbled` says that some of its bytes were not UTF-8.
     `fatal` says that `error` is an exception that the program did not survive.
     `failing_package` owns the library or the frame that failed. `building` is what an installer could not compile.
-    `unavailable` is what it found no release of, and `offered_torch` the oldest and newest torch that it did find.
+    `unavailable` is what it found no release of: with `unavailable_release`, only not the one that was wanted.
+    `offered_torch` is the oldest and newest torch that it did find.
+    `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
+    With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
@@ -87,9 +90,13 @@ class Paste(Record, frozen=True):
     torch_lacks_gpu: bool | None = None
     offered_torch: list[Public] = []
     missing_module: str | None = None
+    misses_own_folder: bool | None = None
+    asked_for: Public | None = None
+    asked_range: Public | None = None
     intel_gpu: Public | None = None
     building: str | None = None
     unavailable: str | None = None
+    unavailable_release: bool | None = None
     site: str | None = None
     lists_packages: bool | None = None
     application: Public | None = None

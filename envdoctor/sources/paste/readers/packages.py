@@ -19,6 +19,8 @@ FORMS = (
     rf"(?m)^ ?{NAME}=={VERSION}",  # pip freeze
 )
 INSTALLED = r"Successfully installed ((?:\S{1,80}-\d\S{0,40}\s){1,400})"
+# On Windows, a wheel of torch without a tag is PyPI's, which is for the CPU.
+WINDOWS_WHEEL = r"\btorch-(?P<value>[12]\.\d{1,2}\.\d)-cp\w{1,5}-\w{1,8}-win_amd64\.whl(?! is not a supported)"
 # A line of `conda list`, or of its plan: "pytorch 2.0.1 py3.10_cuda11.8_cudnn8.7.0_0 pytorch".
 CONDA_TORCH = (
     r"(?i)(?<![\w-])pytorch[: =-]{1,4}" + RELEASE + r"[ =-]{1,3}(?P<build>(?:py\d|cuda\d|cpu_|gpu_)[\w.]{1,60})"
@@ -30,7 +32,7 @@ WANTED = (
     r"(?:(?:requirement|distribution found for|no version of|Distribution) `?torch==|candidates for torch \("
     r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))" + RELEASE
 )
-UNAVAILABLE = r"(?:satisfies the requirement|No matching distribution found for) " + NAME
+UNAVAILABLE = r"(?:satisfies the requirement|No matching distribution found for) " + NAME + r"(?P<pin>[<>=~])?"
 # The first and last release that pip could have had instead.
 OFFERED = r"requirement torch(?![\w-])\S{0,40} \(from versions: (\d[\w.+]{2,40})(?:,[^)]{0,6000}?(\d[\w.+]{2,40}))??\)"
 # The package that was being compiled when pip or uv gave up.
@@ -76,6 +78,9 @@ def _installed(sheet: Sheet) -> None:
 def _installer(sheet: Sheet) -> None:
     sheet.mark(r"Successfully installed (\S{1,80} ){0,400}?torch-\d", {"packages.torch.installer": "pip"})
     sheet.mark(r"\btorch-[\d.]{5,8}-cp\w{1,5}-\w{1,8}-manylinux", {"packages.torch.installer": "pip"})
+    if match := sheet.last(WINDOWS_WHEEL):
+        sheet.at(Trust.GUESSED).add(match, "packages.torch.version", match["value"] + "+cpu")
+        sheet.at(Trust.GUESSED).add(match, "machine.os", "windows")
     sheet.mark(r"\btorch \S{1,30} pypi_0", {"packages.torch.installer": "pip"})
     sheet.mark(r"\+ torch==\d", {"packages.torch.installer": "uv"})
 
@@ -102,6 +107,7 @@ def _failed_install(sheet: Sheet) -> None:
         sheet.add(match, "paste.offered_torch", [match[1], match[2] or match[1]])
     if (match := sheet.first(UNAVAILABLE)) and match["name"] != "torch":
         sheet.add(match, "paste.unavailable", normalised(match["name"]))
+        sheet.add(match, "paste.unavailable_release", bool(match["pin"]))
     for pattern in BUILDING:
         if match := sheet.first(pattern):
             sheet.add(match, "paste.building", _distribution(match["name"], sheet) or normalised(match["name"]))

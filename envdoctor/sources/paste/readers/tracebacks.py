@@ -5,6 +5,7 @@ import re
 from envdoctor.model.facts.pasted import Raised
 from envdoctor.sources.paste import asides, owners
 from envdoctor.sources.paste.notes import Sheet
+from envdoctor.sources.paste.readers import requests
 
 # The start of an exception's last line, as in "torch.OutOfMemoryError: CUDA", but not of the code that raises it.
 EXCEPTION = (
@@ -45,7 +46,11 @@ UNLOADABLE = (
 # Errors that name no file. They belong to the package whose frame comes last before them.
 NAMELESS = r"cannot open shared object|DLL load failed|no kernel image is avail|PTX was compiled with"
 COMPILED_MODULE = r"DLL load failed while importing (?P<value>\w{1,60})"
-MISSING_MODULE = r"(?:Error:|custom nodes:|Message:) No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
+# A program that catches the error often names the package: "Can't import SageAttention: DLL load failed".
+FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load failed|lib\S{1,60} cannot open)"
+MISSING_MODULE = (
+    r"""(?:(?:Error|custom nodes|Message|traceback\)):\s|\A|["`])No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"""
+)
 MISSING_LIBRARY = r"(?P<value>lib[\w.+-]{1,60}\.so(?:\.\d{1,3}){0,3}): cannot open"
 REACH = 240
 LONGEST_TRACEBACK = 20_000  # characters
@@ -104,9 +109,12 @@ def _blame_the_library(sheet: Sheet) -> None:
     for pattern in UNLOADABLE:
         if match := _failure(sheet, pattern):
             sheet.add(match, "paste.failing_package", owners.of_file(match["path"], sheet.known))
-    if match := _failure(sheet, COMPILED_MODULE):
-        package = owners.of_module(match["value"], sheet.known)
-        sheet.add(match, "paste.failing_package", package if package in sheet.known else None)
+    for pattern in (COMPILED_MODULE, FAILED_IMPORT):
+        if match := _failure(sheet, pattern):
+            package = owners.of_module(match["value"], sheet.known)
+            if package not in sheet.known:
+                package = owners.of_module(match["value"].lower(), sheet.known)
+            sheet.add(match, "paste.failing_package", package if package in sheet.known else None)
 
 
 def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
@@ -118,11 +126,24 @@ def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
         sheet.add(error, "paste.in_custom_operator", True)
 
 
+def _missing_module(sheet: Sheet) -> None:
+    match = _failure(sheet, MISSING_MODULE)
+    if not match:
+        return
+    sheet.add(match, "paste.missing_module", match["value"].rstrip("."))
+    top = match["value"].partition(".")[0]
+    for path in _frames(sheet, match):
+        if not owners.INSTALLED.search(path) and top in owners.SEPARATOR.split(path):
+            sheet.add(match, "paste.misses_own_folder", True)
+
+
 def read(sheet: Sheet) -> None:
     exception = _error(sheet)
+    if exception:
+        requests.note(sheet, exception)
     _blame_the_library(sheet)
     if error := _failure(sheet, NAMELESS) or exception:
         _blame_the_frames(sheet, error)
-    for path, pattern in (("paste.missing_library", MISSING_LIBRARY), ("paste.missing_module", MISSING_MODULE)):
-        if match := _failure(sheet, pattern):
-            sheet.add(match, path, match["value"])
+    if match := _failure(sheet, MISSING_LIBRARY):
+        sheet.add(match, "paste.missing_library", match["value"])
+    _missing_module(sheet)
