@@ -53,7 +53,9 @@ class _Sources(toml.Table, frozen=True):
 
 @cache
 def builtin() -> Rulebook:
-    files = [toml.read(path, BuiltinFile) for path in (resources.folder("knowledge") / "rules").glob("*.toml")]
+    # The files of one family follow each other by name.
+    paths = sorted((resources.folder("knowledge") / "rules").glob("*.toml"))
+    files = [toml.read(path, BuiltinFile) for path in paths]
     cited = toml.read_builtin("sources.toml", _Sources)
     book = Rulebook(cited.date, cited.sources, {}, {}, packages.builtin())
     for file in sorted(files, key=lambda file: file.family.order):
