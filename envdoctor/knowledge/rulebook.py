@@ -53,9 +53,7 @@ class _Sources(toml.Table, frozen=True):
 
 @cache
 def builtin() -> Rulebook:
-    # The files of one family follow each other by name.
-    paths = sorted((resources.folder("knowledge") / "rules").glob("*.toml"))
-    files = [toml.read(path, BuiltinFile) for path in paths]
+    files = [toml.read(path, BuiltinFile) for path in (resources.folder("knowledge") / "rules").glob("*.toml")]
     cited = toml.read_builtin("sources.toml", _Sources)
     book = Rulebook(cited.date, cited.sources, {}, {}, packages.builtin())
     for file in sorted(files, key=lambda file: file.family.order):

@@ -1,5 +1,6 @@
 """Advice about a package that a pasted error names, where the text may show neither its version nor torch's."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -17,6 +18,13 @@ from envdoctor.machine import Patient
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
 
+FROM_PRIVATE_MODULE = re.compile(r"cannot import name '\w+' from '[\w.]*\._\w")
+
+
+def _with_version(name: str, patient: Patient) -> str:
+    version = replacement.version_of(name, patient)
+    return f"{name}=={version}" if version else name
+
 
 def _pins_torch(name: str) -> bool:
     return any(release.name == name and release.torch.startswith("==") for release in package_builds.releases())
@@ -24,10 +32,9 @@ def _pins_torch(name: str) -> bool:
 
 def _with_its_own_installer(name: str, entry: Entry, patient: Patient) -> Fix:
     assert entry.own_installer
-    commands, version = Commands(patient), replacement.version_of(name, patient)
+    commands, wanted = Commands(patient), _with_version(name, patient)
     commands.pip("uninstall", name)
     commands.pip("install", "--upgrade", entry.own_installer.package)
-    wanted = f"{name}=={version}" if version else name
     commands.run(commands.tools.python, "-m", entry.own_installer.module, "install", "--no-cache-dir", wanted)
     commands.note("If your project needs a certain release, add its version.")
     return commands.fix(f"Let {entry.own_installer.module} install the {name} that is built for this PyTorch and CUDA")
@@ -43,8 +50,8 @@ def without(name: str, patient: Patient) -> Iterator[Fix]:
 
 
 def _with_the_torch_that_it_pins(name: str, patient: Patient) -> Fix:
-    commands, version = Commands(patient), replacement.version_of(name, patient)
-    commands.pip("install", "--force-reinstall", f"{name}=={version}" if version else name)
+    commands = Commands(patient)
+    commands.pip("install", "--force-reinstall", _with_version(name, patient))
     commands.note("This replaces PyTorch. To keep the present one for other work, do it in a new environment.")
     return commands.fix(f"Reinstall {name}, with the very PyTorch that it is built for")
 
@@ -203,12 +210,27 @@ def _importer(provider: str, patient: Patient) -> str | None:
     return next((name for name in reversed(names) if name not in (provider, "torch", *COMPANIONS)), None)
 
 
+def _lacks_its_own_part(provider: str, patient: Patient) -> bool:
+    """Says whether a package fails to import a name from a private module of its own."""
+    error = patient.facts.paste and patient.facts.paste.error
+    if not error or error.in_program or not FROM_PRIVATE_MODULE.search(error.origin.text or ""):
+        return False
+    return not error.packages or _distribution(error.packages[-1], patient) == provider
+
+
 def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields the fix for a package that lacks a name which other code expects of it."""
     provider, commands = _distribution(distinct(values, "module")[0], patient), Commands(patient)
     importer = _importer(provider, patient)
     names = [name for name in (importer, provider) if name and replacement.NAME.fullmatch(name)]
     if provider not in names:
+        return
+    if _lacks_its_own_part(provider, patient):
+        commands.pip("install", "--force-reinstall", "--no-deps", _with_version(provider, patient))
+        commands.note(
+            "In a notebook, it may be enough to restart the kernel: an install does not replace what is loaded."
+        )
+        yield commands.fix(f"Reinstall {provider}, whose files are of two releases")
         return
     # An upgrade of such a package would take torch with it.
     keeps_torch = ["--no-deps"] if importer is None and _pins_torch(provider) else []

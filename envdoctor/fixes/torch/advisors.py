@@ -19,6 +19,9 @@ from envdoctor.model.findings import Fix, Operation
 
 RANGE = re.compile(r"([<>=!~][\d.*,<>=!~]*)?")
 
+# Earlier releases have no wheel for Python 3.9 or later.
+OLDEST_TO_ASSUME = (1, 7, 1)
+
 
 def name_of(build: Build) -> str:
     kinds = {"cuda": f"CUDA {build.cuda}", "rocm": build.variant.replace("rocm", "ROCm "), "cpu": "the CPU"}
@@ -68,7 +71,13 @@ def build_for(patient: Patient, values: Values) -> builds.Choice | None:
     at_fault = [int(name.removeprefix("sm_")) for name in distinct(values, "sm")]
     if choice and at_fault and not any(builds.covers(choice.build, [gpu]) for gpu in at_fault):
         return None
-    return choice
+    return None if choice and _is_too_old_to_assume(choice.build.torch, patient) else choice
+
+
+def _is_too_old_to_assume(release: str, patient: Patient) -> bool:
+    """Says whether a release is unlikely to install, where a paste shows neither its Python nor a torch as old."""
+    present = numbers(patient.facts.torch.version) or OLDEST_TO_ASSUME
+    return patient.pasted and not patient.python_tag and numbers(release) < OLDEST_TO_ASSUME <= present
 
 
 def another_build(patient: Patient, values: Values) -> Iterator[Fix]:

@@ -93,6 +93,7 @@ class Paste(Record, frozen=True):
     misses_own_folder: bool | None = None
     asked_for: Public | None = None
     asked_range: Public | None = None
+    without_gpu: bool | None = None
     intel_gpu: Public | None = None
     building: str | None = None
     unavailable: str | None = None

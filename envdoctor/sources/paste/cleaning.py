@@ -26,6 +26,8 @@ PLAIN = str.maketrans(ODD_SPACES + "\uff1a\u2018\u2019\u201c\u201d", " " * len(O
 # In C:\new and site-packages\numpy, \n is no line break.
 WINDOWS_PATH = re.compile(r"(?:[A-Za-z]:|packages)\\(?![\\n])|packages\\n[uv]")
 ESCAPED_BREAK = re.compile(r"(?<!\\)(?:\\r)?\\n")
+# Colab and VS Code copy a frame's file as a link: [/usr/lib/x.py](https://localhost:8080/#).
+LINKED_FILE = re.compile(r"\[([^\]\n]{1,400})\]\((?:https://localhost|vscode-|file:)[^)\s]{0,800}\)")
 KEY = re.compile(r"[\w ]{2,30}: ")
 USUAL_WIDTHS = (80, 100, 120, 132)
 
@@ -36,8 +38,10 @@ def plain(text: str) -> str:
 
 
 def clean(line: str) -> str:
-    """Returns one line without its prefixes, Markdown's bold, and what an escaped string leaves behind."""
+    """Returns one line without its prefixes, Markdown's bold and links, and what an escaped string leaves behind."""
     line = PREFIX.sub("", plain(line))
+    if "](" in line:
+        line = LINKED_FILE.sub(r"\1", line)
     return line.replace("**", "").replace("\\'", "'").replace('\\"', '"').replace("#012", " ").rstrip()
 
 

@@ -1,4 +1,4 @@
-"""Machines that raise the rules of knowledge/rules/libraries*.toml."""
+"""Machines that raise the rules of knowledge/rules/libraries.toml and extensions.toml."""
 
 from tests.diagnosis.changes import (
     CUDNN,

@@ -1,4 +1,4 @@
-"""Machines that raise the rules of knowledge/rules/toolkit*.toml."""
+"""Machines that raise the rules of knowledge/rules/toolkit.toml."""
 
 from tests.diagnosis.changes import (
     BUILDING,

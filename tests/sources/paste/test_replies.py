@@ -60,3 +60,15 @@ def test_both_editions_in_a_list_are_no_alarm():
 def test_a_guess_is_shown_in_full_and_says_that_it_is_one():
     shown = str(explained("ModuleNotFoundError: No module named 'helpers'"))
     assert "does not prove a cause" in shown and shown.index("requirements.txt") < shown.index("envdoctor check")
+
+
+@pytest.mark.parametrize("sign", ["Use DirectML instead", "I don't have an NVIDIA GPU"])
+def test_a_machine_without_cuda_is_not_given_a_cuda_build(sign):
+    result = explained(f"No supported Nvidia GPU found\n{sign}\n")
+    assert "whl/cu" not in result.to_json()
+
+
+def test_a_warning_that_torch_gives_wrongly_is_not_put_on_an_extension():
+    warning = "Tesla T4 with CUDA capability sm_75 is not compatible with the current PyTorch installation.\n"
+    supported = "The current PyTorch install supports CUDA capabilities sm_37 sm_50 sm_60 sm_70.\n"
+    assert "extension-abi" not in [finding.id for finding in explained(warning + supported).findings]

@@ -52,7 +52,12 @@ AMD = (
     r"|(?i:GPU[\w ]{0,30}: ?(?:AMD|ATI|Radeon)|\b[5679]\d[05]0 ?XTX?\b)"
 )
 INTEL_ARC = r"\bArc(?:\(TM\))? (?:Pro )?(?P<value>[AB])\d{2,3}"
-NO_GPU = r"(?i)\bGPU: (?:none|no\b|Apple)|\bno (?:NVIDIA|dedicated|discrete) GPU\b(?! (?:found|detected))"
+NO_GPU = (
+    r"(?i)\bGPU: (?:none|no\b|Apple)|\bno (?:NVIDIA|dedicated|discrete) GPU\b(?! (?:found|detected))"
+    r"|\b(?:don.?t|do not|doesn.?t|does not) have an? (?:NVI?DIA |CUDA )?(?:GPU|graphics card)"
+)
+# Programs turn to these where there is no NVIDIA GPU.
+WITHOUT_CUDA = r"(?i)\bUs(?:e|ing) DirectML\b|--(?:use-)?(?:directml|zluda)\b|\bprivateuseone:\d"
 MOST_NAMES = 200
 
 # What follows a variable's name: "=0", ": 0", "'] = '0'", or its value on the next line, as echo prints it.
@@ -112,7 +117,8 @@ def _gpus(sheet: Sheet) -> None:
     guess.take("paste.intel_gpu", INTEL_ARC, lambda series: f"Arc {series}-series")
     for pattern in (INTEL_ARC, r"(?i)\bGPU: (?:Intel|integrated)"):
         guess.mark(pattern, {"machine.pci": [{"vendor": "8086", "device": ""}]})
-    guess.mark(NO_GPU, {"machine.pci": []})
+    for pattern in (NO_GPU, WITHOUT_CUDA):
+        guess.mark(pattern, {"machine.pci": [], "paste.without_gpu": True})
 
 
 def _variables(sheet: Sheet) -> None:

@@ -29,6 +29,8 @@ TROUBLE = (
 )
 # A frame as Python prints it, or else as IPython, rich and pytest do: "x.py:12" or "x.py in main".
 FRAME = re.compile(r"""File "([^"\n]{1,400})", line \d|(?<!\S)([^\s"]{1,400}\.pyx?)(?::\d+(?:,? in |: in |\n)| in )""")
+# The line that IPython points at, which may be all that is left of a frame: "---> 20 from torch_sparse import".
+IMPORT = r"-> \d{1,5} (?:from|import) (\w{1,60})"
 TRACEBACK = re.compile(r"Traceback \(most recent")
 # These files of torch only pass a call on, to another package's code or library.
 PASSES_ON = re.compile(r"torch[/\\]+(?:_ops|_classes|autograd[/\\]+function|utils[/\\]+cpp_extension)\.py")
@@ -48,9 +50,9 @@ NAMELESS = r"cannot open shared object|DLL load failed|no kernel image is avail|
 COMPILED_MODULE = r"DLL load failed while importing (?P<value>\w{1,60})"
 # A program that catches the error often names the package: "Can't import SageAttention: DLL load failed".
 FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load failed|lib\S{1,60} cannot open)"
-MISSING_MODULE = (
-    r"""(?:(?:Error|custom nodes|Message|traceback\)):\s|\A|["`])No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"""
-)
+# An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
+REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)):\s|\A|["`])"""
+MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
 MISSING_LIBRARY = r"(?P<value>lib[\w.+-]{1,60}\.so(?:\.\d{1,3}){0,3}): cannot open"
 REACH = 240
 LONGEST_TRACEBACK = 20_000  # characters
@@ -122,6 +124,10 @@ def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
     callers = [path for path in frames if not PASSES_ON.search(path)]
     if callers:
         sheet.add(error, "paste.failing_package", owners.of_file(callers[-1], sheet.known))
+    imports = re.findall(IMPORT, sheet.text.text[max(0, error.start() - LONGEST_GAP) : error.start()])
+    if imports and not callers:
+        package = owners.of_module(imports[-1], sheet.known)
+        sheet.add(error, "paste.failing_package", package if package in sheet.known else None)
     if frames and PASSES_ON.search(frames[-1]):
         sheet.add(error, "paste.in_custom_operator", True)
 
