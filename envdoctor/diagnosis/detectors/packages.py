@@ -15,7 +15,7 @@ from envdoctor.machine import Patient, stack
 from envdoctor.machine.architectures import Targets, sm
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import SUBJECT
-from envdoctor.model.facts import LinkProblem, Package, Stage
+from envdoctor.model.facts import LinkProblem, Native, Package, Stage
 from envdoctor.model.findings import Severity
 
 COMPLAINT = re.compile(r"(?i)fail|could not|cannot|unable|not found|not installed")
@@ -87,9 +87,26 @@ def package_conflict(package: Package, patient: Patient) -> Signs:
     yield from _overwritten_wheels(package, patient)
 
 
+def _without_kernels(package: Package, native: Native, patient: Patient) -> Signs:
+    # Only a known package's one library is sure to be the one that this GPU would use.
+    entry, targets = patient.entry(package.name), Targets(native.sass, native.ptx)
+    if not targets.numbers or not entry.libraries or entry.picks == "any":
+        return
+    for gpu in patient.examined[:1]:
+        number = sm(gpu.capability)
+        if number and targets.fit(number) == "none":
+            yield sign("gpu", gpu=label(gpu), sm=f"sm_{number}", targets=targets)
+
+
 @for_each_package
 def package_unsupported(package: Package, patient: Patient) -> Signs:
-    native = package.native
+    native, least = package.native, patient.entry(package.name).least_gpu
+    for gpu in patient.examined[:1]:
+        if gpu.capability and numbers(gpu.capability) < numbers(least):
+            # Such a package often comes along with another, which then does without it.
+            severity: Severity | None = None if package.asked_as else "info"
+            yield sign("generation", severity, least=least, gpu=label(gpu), capability=gpu.capability)
+            return
     if native is None or not stack.needs_its_library(package, patient):
         return
     for problem in stack.link_problems(package, patient):
@@ -102,12 +119,7 @@ def package_unsupported(package: Package, patient: Patient) -> Signs:
     too_new = patient.ceiling and numbers(native.cuda) > numbers(patient.ceiling)[:1]
     if too_new and patient.driver_runs(patient.facts.torch.cuda) is not False:
         yield sign("driver", cuda=native.cuda, ceiling=patient.ceiling)
-    # Only a known package's library is sure to be the one that this GPU would use.
-    targets = Targets(native.sass, native.ptx)
-    for gpu in patient.examined[:1] if targets.numbers and patient.entry(package.name).libraries else []:
-        number = sm(gpu.capability)
-        if number and targets.fit(number) == "none" and patient.entry(package.name).picks != "any":
-            yield sign("gpu", gpu=label(gpu), sm=f"sm_{number}", targets=targets)
+    yield from _without_kernels(package, native, patient)
 
 
 def _torch_problems(package: Package, patient: Patient) -> list[LinkProblem]:

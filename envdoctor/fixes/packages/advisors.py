@@ -50,7 +50,7 @@ def fitting_package(patient: Patient, values: Values) -> Iterator[Fix]:
 def unused_package(patient: Patient, values: Values) -> Iterator[Fix]:
     name = _name(values)
     package = patient.package(name or "")
-    if name and not patient.pasted and not (package and stack.is_in_question(package, patient)):
+    if name and not patient.pasted and not (package and (package.wanted_by or stack.is_in_question(package, patient))):
         commands = Commands(patient)
         commands.pip("uninstall", name)
         yield commands.fix("Remove it, if you do not use it")

@@ -21,6 +21,13 @@ def onnx(**more):
 
 ROWS = [
     Row(
+        "package-unsupported",
+        "error",
+        fault=cards(gpu(capability="7.5")) | beside(compiled("flash-attn", "2.8.3", asked_as="flash-attn")),
+        says="has 7.5. No build of it changes that.\nRun without flash-attn",
+        near_miss=cards(gpu(capability="8.6")),
+    ),
+    Row(
         "package-conflict",
         "warning",
         fault=beside(compiled("jax-cuda12-plugin", "0.8.0", "12", native={"wheels": ["nvidia-cudnn-cu12"]}))
