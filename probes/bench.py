@@ -44,7 +44,7 @@ class Bench(Trial):
         return round(time.perf_counter() - started, 7)
 
     def sample(self, into: list[float], action: Action, least: int, seconds: float, reset: Action = tuple) -> None:
-        """--repeat times, or else until there are enough samples or their time is up."""
+        """Measures --repeat times, or else until there are enough samples or their time is up."""
         repeat = self.session.repeat
         while len(into) < (repeat or MOST_SAMPLES) and (repeat or len(into) < least or sum(into) < seconds):
             reset()
@@ -125,7 +125,10 @@ class Bench(Trial):
         return self.move
 
     def alternatives(self) -> None:
-        """Each is prepared once, at a cost that is reported too, and then moved like the plain model."""
+        """Times the faster ways to move the model.
+
+        Each is prepared once, at a cost that is reported too, and then moved like the plain model.
+        """
         if self.raw["model"]["bytes"] > BUFFER_SHARE * (host_free() or float("inf")):
             raise MemoryError("they need a second copy of the model in host memory")
         wide = any(tensor.dtype in (self.torch.float32, self.torch.float64) for tensor in tensors_of(self.model))
@@ -196,7 +199,10 @@ class Session:
         self.setups: dict[str, float] = {}
 
     def model(self) -> Any:
-        """Built after the first kernel, since a factory may start CUDA and so hide the cold phases."""
+        """Builds the model.
+
+        That comes after the first kernel, since a factory may start CUDA and so hide the cold phases.
+        """
         if self._model is None:
             size, free = self.spec.bytes or 0, host_free()
             if free is not None and size > MODEL_SHARE * free:

@@ -157,7 +157,10 @@ def nvidia_requirements(root: Distribution, everything: list[Distribution]) -> d
 
 
 def installed() -> list[Distribution]:
-    """In the order of sys.path. A name that starts with ~ is what an interrupted pip left behind."""
+    """Returns all distributions, in the order of sys.path.
+
+    A name that starts with ~ is what an interrupted pip left behind.
+    """
     return [
         Distribution(site, name)
         for site in dict.fromkeys(os.path.abspath(entry) for entry in sys.path)

@@ -141,7 +141,10 @@ class DllLinkage:
         return _distinct(self._problems)
 
     def extension_problems(self, distribution: Distribution) -> list[dict[str, Any]] | None:
-        """Why a package's main library would not load beside this torch. None if it is not linked against torch."""
+        """Returns why a package's main library would not load beside this torch.
+
+        None if it is not linked against torch.
+        """
         paths = list(distribution.binaries)
         libraries = filter(None, map(open_pe, paths[:12]))
         linked = [dll for dll in libraries if any(TORCH_DLL.match(name.lower()) for name in dll.needed())]
@@ -155,7 +158,10 @@ class DllLinkage:
 
 
 def _is_about_torch(problem: dict[str, Any]) -> bool:
-    """A package's Python code may add folders for its other DLLs, or go on without them."""
+    """Whether a problem concerns torch's own DLLs.
+
+    A package's Python code may add folders for its other DLLs, or go on without them.
+    """
     name = os.path.basename(problem["provider"] or problem["missing"]).lower()
     return bool(TORCH_DLL.match(name)) or name.startswith("cudart64")
 

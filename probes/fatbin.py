@@ -16,7 +16,7 @@ LONGEST_FLAGS = 4096
 
 
 def from_flags(flags: str) -> tuple[list[str], list[str]]:
-    """Machine-code and PTX targets, such as "86" and "90a", in nvcc's -gencode flags."""
+    """Returns the machine-code and PTX targets, such as "86" and "90a", in nvcc's -gencode flags."""
     codes = re.findall(r"(sm|compute)_(\d+[af]?)", " ".join(re.findall(r"code=(\[[^]]*]|\w+)", flags)))
     sass = list(dict.fromkeys(sm for kind, sm in codes if kind == "sm"))
     ptx = list(dict.fromkeys(sm for kind, sm in codes if kind == "compute"))
@@ -56,7 +56,7 @@ def from_fatbins(library: Elf, least_share: float = 0.25) -> tuple[list[str], li
 
 
 def architectures(folder: str) -> tuple[list[str], list[str]] | None:
-    """Machine-code and PTX targets of the build whose libraries are in `folder`."""
+    """Returns the machine-code and PTX targets of the build whose libraries are in `folder`."""
     names = ("libtorch_cuda_cpp.so", "libtorch_cuda_cu.so", "libtorch_cuda.so", "libtorch.so", "libcaffe2_gpu.so")
     libraries = list(filter(None, (open_elf(os.path.join(folder, name)) for name in names)))
     # The flags come first: they describe torch's own kernels, whereas a library that has cuDNN linked in

@@ -12,7 +12,10 @@ CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 
 def from_linux(root: str = "") -> int | None:
-    """In a container, /proc/meminfo describes the host, and only the cgroup has the limit."""
+    """Reads the memory on Linux.
+
+    In a container, /proc/meminfo describes the host, and only the cgroup has the limit.
+    """
     found = re.search(r"MemAvailable: +(\d+)", read(root + "/proc/meminfo") or "")
     sizes = [int(found.group(1)) * 1024] if found else []
     limits = ((read(root + path) or "").strip() for path in CGROUP_LIMITS)
@@ -20,7 +23,10 @@ def from_linux(root: str = "") -> int | None:
 
 
 def from_vm_stat(text: str) -> int | None:
-    """macOS keeps few pages free, and hands out the inactive and speculative ones on demand."""
+    """Reads the memory on macOS.
+
+    macOS keeps few pages free, and hands out the inactive and speculative ones on demand.
+    """
     page = re.search(r"page size of (\d+) bytes", text)
     counts = re.findall(r"(?m)^Pages (?:free|inactive|speculative): +(\d+)", text)
     return int(page.group(1)) * sum(map(int, counts)) if page and counts else None

@@ -29,7 +29,7 @@ def observe() -> dict[str, Any]:
 
 
 def size() -> int | None:
-    """None if it has too many files to count quickly."""
+    """Returns the cache's size, or None if it has too many files to count quickly."""
     files = (os.path.join(place, name) for place, _, names in os.walk(folder()) for name in names)
     total, paths = 0, list(islice(files, MOST_FILES))
     for path in paths:

@@ -31,7 +31,7 @@ def device_count(torch: Any, backend: str) -> int:
 
 
 def why_no_mps(torch: Any) -> str | None:
-    """torch says it only when asked for a tensor: that it was built without MPS, or the macOS that it needs."""
+    """Returns why there is no Apple GPU. torch says that only when it is asked for a tensor."""
     try:
         torch.zeros(1, device="mps")
     except Exception as error:

@@ -93,14 +93,14 @@ class Loader:
             self.load(*found)
 
     def closure(self, library: Elf) -> list[Elf]:
-        """A library and all that it needs."""
+        """Returns a library and all that it needs."""
         found = [library]
         for user in found:
             found += [elf for elf in dict.fromkeys(map(self.loaded.get, user.needed)) if elf and elf not in found]
         return found
 
     def problems(self, libraries: Iterable[Elf], matters: Callable[[Elf, bytes], bool]) -> list[dict[str, Any]]:
-        """Why these loaded libraries would fail. `matters` picks the symbols to look for."""
+        """Returns why these loaded libraries would fail. `matters` picks the symbols to look for."""
         libraries = list(libraries)
         problems = [_problem("truncated", library, library.soname) for library in libraries if library.truncated]
         for library in libraries:

@@ -75,7 +75,10 @@ def windows(version: tuple[int, int, int], python_platform: str) -> dict[str, An
 
 
 def macos(sw_vers: str, kernel: str, arch: str) -> dict[str, Any]:
-    """Under Rosetta only the kernel's own banner tells the truth, and an old Python calls every macOS 10.16."""
+    """Describes a Mac.
+
+    Under Rosetta only the kernel's own banner tells the truth, and an old Python calls every macOS 10.16.
+    """
     version = re.search(r"ProductVersion:\s+([\d.]+)", sw_vers)
     return {
         "name": "macOS " + version.group(1) if version else "macOS",

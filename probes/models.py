@@ -88,7 +88,7 @@ class Model:
 
     @property
     def bytes(self) -> int | None:
-        """Where it is known before the model is built."""
+        """The model's size, where that is known before it is built."""
         return None if self._tensors is None else sum(_elements(t.shape) * ITEM_BYTES[t.dtype] for t in self._tensors)
 
     def build(self, torch: Any) -> Any:

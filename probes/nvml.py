@@ -49,7 +49,7 @@ class Nvml:
         self.last_error = 0
 
     def start(self) -> int:
-        """NVML's status code."""
+        """Starts NVML, and returns its status code."""
         self.ask("Init")
         return self.last_error
 
@@ -78,7 +78,10 @@ class Nvml:
         return next((answer for answer in answers if answer is not None), None)
 
     def memory(self, gpu: Any) -> dict[str, Any]:
-        """Empty for a GPU with no memory of its own, and for a MIG parent that the user may not inspect."""
+        """Returns a GPU's memory.
+
+        Empty for a GPU with no memory of its own, and for a MIG parent that the user may not inspect.
+        """
         memory = self.ask("DeviceGetMemoryInfo", gpu)
         if not memory or not memory.total:
             return {}
@@ -145,7 +148,7 @@ class Nvml:
         ]
 
     def mig_instances(self, gpu: Any) -> int | None:
-        """None unless MIG mode is on, and NVML will say how many there are."""
+        """Returns the number of MIG instances, or None if MIG is off or NVML will not say."""
         mode = self.ask("DeviceGetMigMode", gpu)
         if not mode or not mode[0]:
             return None
@@ -156,7 +159,7 @@ class Nvml:
         return statuses.count(0) if 0 in statuses or set(statuses) == {NOT_FOUND} else None
 
     def driver_model(self, gpu: Any) -> str | None:
-        """Only Windows has them, and WSL shows that of its Windows."""
+        """Returns the driver model, such as WDDM. Only Windows has them, and WSL shows that of its Windows."""
         current, pending = ctypes.c_uint(), ctypes.c_uint()
         for function in ("DeviceGetDriverModel_v2", "DeviceGetDriverModel"):
             if self.call(function, gpu, ctypes.byref(current), ctypes.byref(pending)) == 0:
@@ -164,7 +167,7 @@ class Nvml:
         return None
 
     def vgpu_licensed(self, gpu: Any) -> bool | None:
-        """None unless this is a virtual GPU that needs a licence."""
+        """Returns whether a virtual GPU has its licence, or None for a GPU that needs none."""
         guest = self.ask("DeviceGetVirtualizationMode", gpu) == VGPU_GUEST
         grid = self.ask("DeviceGetGridLicensableFeatures", gpu) if guest else None
         if not grid or not grid.isGridLicenseSupported or not grid.licensableFeaturesCount:
@@ -209,7 +212,7 @@ class Nvml:
 
 
 def program_name(command: str) -> str | None:
-    """Without its folder and arguments, which are someone else's business."""
+    """Returns a process's name, without its folder and arguments, which are someone else's business."""
     path = command if command.lower().endswith(".exe") else command.split(" -")[0]
     return os.path.basename(path.replace("\\", "/"))[:40] or None
 

@@ -15,7 +15,7 @@ GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # by GT/s
 
 
 def bus_id(text: str | None) -> str | None:
-    """As sysfs writes it. NVML pads the domain to eight digits, and CUDA to four."""
+    """Returns a bus id as sysfs writes it. NVML pads the domain to eight digits, and CUDA to four."""
     match = re.fullmatch(r"([0-9a-f]+)(:[0-9a-f]+:[0-9a-f]+\.\d)", (text or "").lower())
     return f"{int(match.group(1), 16):04x}{match.group(2)}" if match else None
 

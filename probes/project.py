@@ -23,7 +23,10 @@ def _same(one: str | Path, other: str | Path) -> bool:
 
 
 def _poetry_made(prefix: Path, folder: Path) -> bool:
-    """Poetry names an environment outside the project after a hash of the project's path."""
+    """Whether Poetry made this environment for a project.
+
+    Poetry names an environment outside the project after a hash of the project's path.
+    """
     digest = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(folder)))).digest()
     return f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py" in prefix.name
 

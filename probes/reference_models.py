@@ -17,7 +17,7 @@ def _convolution(name: str, outputs: int, inputs: int, size: int) -> Iterator[Te
 
 
 def _affine(name: str, outputs: int, *inputs: int) -> Iterator[Tensor]:
-    """A linear layer, or without inputs a layer norm."""
+    """Describes a linear layer, or without inputs a layer norm."""
     yield Tensor(name + ".weight", (outputs, *inputs))
     yield Tensor(name + ".bias", (outputs,))
 

@@ -22,7 +22,7 @@ TRIAL_SOURCE = "#include <cuda_fp16.h>\n#include <cuda/std/type_traits>\n__globa
 
 
 def which(program: str) -> str | None:
-    """Never from the working directory, where Windows looks first."""
+    """Finds a program on PATH, but never in the working directory, where Windows looks first."""
     path = shutil.which(program)
     return path if path and os.path.isabs(path) else None
 
@@ -110,7 +110,10 @@ def parse_compiler(banner: str) -> tuple[str | None, str | None]:
 
 
 def visual_studio(drive: str = "C:") -> str | None:
-    """cl.exe is on PATH only in a developer prompt, but setuptools finds it all the same."""
+    """Finds Microsoft's compiler.
+
+    cl.exe is on PATH only in a developer prompt, but setuptools finds it all the same.
+    """
 
     def toolset(path: str) -> list[int]:  # the product's folder is no guide: 18 came after 2022
         return [int(digits) for digits in re.findall(r"\d+", re.split(r"[/\\]", path)[-5])]
@@ -121,7 +124,10 @@ def visual_studio(drive: str = "C:") -> str | None:
 
 
 def is_apple_stand_in(path: str, developer_folder: str | None) -> bool:
-    """Without the command line tools, the compilers in macOS's /usr/bin open a window that offers them."""
+    """Whether a compiler is only macOS's placeholder.
+
+    Without the command line tools, the compilers in macOS's /usr/bin open a window that offers them.
+    """
     return path.startswith("/usr/bin/") and not os.path.isdir((developer_folder or "").strip())
 
 

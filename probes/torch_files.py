@@ -14,7 +14,7 @@ from .system import listdir, read, working_directory
 
 
 def _origin(spec: ModuleSpec | None) -> str | None:
-    """The package's folder or the module's file. A folder with no __init__.py hides nothing."""
+    """Returns the package's folder or the module's file. A folder with no __init__.py hides nothing."""
     if spec is None or not spec.has_location or not spec.origin:
         return None
     return os.path.abspath(os.path.dirname(spec.origin) if spec.submodule_search_locations else spec.origin)
@@ -28,12 +28,12 @@ def is_built(path: str) -> bool:
 
 
 def importable() -> str | None:
-    """What `import torch` would execute in this process, whose path lacks the working directory."""
+    """Returns what `import torch` would execute in this process, whose path lacks the working directory."""
     return _origin(find_spec("torch"))
 
 
 def locate(imports_from_cwd: bool) -> tuple[str | None, str | None]:
-    """The installed torch, and whatever the user's program would import in its place."""
+    """Returns the installed torch, and whatever the user's program would import in its place."""
     cwd = working_directory() if imports_from_cwd else None
     local = _origin(PathFinder.find_spec("torch", [cwd])) if cwd else None
     on_path = [importable(), *(_origin(PathFinder.find_spec("torch", [entry])) for entry in sys.path)]
@@ -50,23 +50,31 @@ def _has_metadata(path: str) -> bool:
 
 
 def version_file(package: str) -> dict[str, str]:
-    """The names in a package's version.py that are set to text."""
+    """Returns the names in a package's version.py that are set to text."""
     text = read(os.path.join(package, "version.py")) or ""
     return dict(re.findall(r"""(?m)^(\w+)\s*(?::[^=\n]+)?=\s*['"]([^'"\n]+)['"]""", text))
 
 
+def _backend(names: dict[str, str]) -> str | None:
+    version = names.get("__version__", "")
+    if "hip" in names:
+        return "rocm"
+    if "cuda" in names:
+        return "cuda"
+    if "xpu" in names or version.endswith("+xpu"):  # before 2.6, only the version says so
+        return "xpu"
+    return "cpu" if version else None
+
+
 def describe(package: str) -> dict[str, Any]:
     names = version_file(package)
-    version = names.get("__version__")
-    xpu = "xpu" in names or (version or "").endswith("+xpu")  # before 2.6, only the version says so
-    backends = [("rocm", "hip" in names), ("cuda", "cuda" in names), ("xpu", xpu), ("cpu", version)]
     return {
         "installed": True,
         "path": package,
-        "version": version,
+        "version": names.get("__version__"),
         "cuda": names.get("cuda"),
         "hip": names.get("hip"),
-        "backend": next((backend for backend, chosen in backends if chosen), None),
+        "backend": _backend(names),
         "complete": is_built(package),
         **(amd.build_targets(package) if "hip" in names else {}),
     }

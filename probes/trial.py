@@ -39,7 +39,7 @@ class Trial:
         self.facts: dict[str, Any] = {"device": str(self.device)}
 
     def wait(self) -> None:
-        """For this device, whichever one is current."""
+        """Waits for this device, whichever one is current."""
         if self.device.type == "mps" and self.api is None:  # before torch 2.0, only a copy back waits
             self.torch.zeros(1, device=self.device).cpu()
         elif self.device.type == "mps":
@@ -97,7 +97,10 @@ class Trial:
         self.facts["transfer_bytes"] = 4 * MODEL_TENSORS * TENSOR_FLOATS
 
     def link(self) -> None:
-        """An idle link slows down, so copy until it reaches its top speed or has had time to."""
+        """Reads the PCIe link under load.
+
+        An idle link slows down, so copy until it reaches its top speed or has had time to.
+        """
         source = self.torch.ones(1 << 20)
         target = source.to(self.device)
         started, fastest = time.perf_counter(), 0.0

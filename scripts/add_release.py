@@ -117,7 +117,7 @@ def read(path: Path) -> list[Row]:
 
 
 def merge(path: Path, new: list[Row]) -> None:
-    """A new row takes the place of the old one for the same thing, and keeps its notes."""
+    """Writes rows into a table. A new row takes the place of the old one for the same thing, and keeps its notes."""
     old = read(path)
     table = {(row["torch"], row.get("variant"), row.get("platform")): row for row in old}
     for row in new:

@@ -28,7 +28,10 @@ GLIBC_ALIASES = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": 
 
 
 class Wheel(NamedTuple):
-    """`python` is as in the tables, "3.11" or "3.14t", and None for a wheel that is not tied to one."""
+    """A wheel on an index.
+
+    `python` is as in the tables, "3.11" or "3.14t", and None for a wheel that is not tied to one.
+    """
 
     url: str
     version: Version
@@ -45,7 +48,7 @@ class Contents(NamedTuple):
 
 
 def links(url: str) -> list[str]:
-    """Of an index's page, without what was yanked. A page that is not there has none."""
+    """Returns the links on an index's page, without what was yanked. A page that is not there has none."""
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT_S) as page:
             anchors = re.findall(r"<a\s[^>]*>", page.read().decode())

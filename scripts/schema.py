@@ -15,7 +15,10 @@ from envdoctor.model.report import Report
 
 
 def fleet() -> dict[str, Any]:
-    """It refers to the report's schema for what they share, so that a change to the facts leaves it as it is."""
+    """Returns the schema of diff and of many machines.
+
+    It refers to the report's schema for what they share, so that a change to the facts leaves it as it is.
+    """
     schema, shared = msgspec.json.schema(Fleet), msgspec.json.schema(Report)["$defs"]
     schema["$defs"] = {name: definition for name, definition in schema["$defs"].items() if name not in shared}
     text = json.dumps(schema)
@@ -25,7 +28,7 @@ def fleet() -> dict[str, Any]:
 
 
 def report() -> dict[str, Any]:
-    """With the plan, which only fix gives."""
+    """Returns the schema of a report, with the plan, which only fix gives."""
     (schema, _), definitions = msgspec.json.schema_components([Report, PlannedReport])
     definitions["Report"]["properties"]["plan"] = definitions.pop("PlannedReport")["properties"]["plan"]
     return {**schema, "$defs": definitions}

@@ -29,14 +29,17 @@ MOST_WORKERS = 8
 
 
 class Read(NamedTuple):
-    """`host` is the machine's own name, where the file was not redacted."""
+    """The diagnosis of one file. `host` is the machine's own name, where the file was not redacted."""
 
     result: Report | Fleet
     host: str | None = None
 
 
 def _files(names: Sequence[str]) -> Iterator[str]:
-    """A folder stands for the files in it, since ten thousand names do not fit on every command line."""
+    """Yields the files that were named.
+
+    A folder stands for the files in it, since ten thousand names do not fit on every command line.
+    """
     for name in names:
         if name == HERE or not os.path.isdir(name):
             yield name
@@ -71,7 +74,7 @@ def _read_in_worker(name: str) -> Read:
 
 
 def _start_worker(read: Callable[[str], Read]) -> None:
-    """A worker leaves Ctrl-C to its parent, and ends with it, however that ends.
+    """Sets up a worker, which leaves Ctrl-C to its parent, and ends with it, however that ends.
 
     It gets the rules once. In each task they would fill the pipe, and then Python 3.10 hangs if a worker is killed.
     """
@@ -98,7 +101,7 @@ def _read_side_by_side(names: list[str], read: Callable[[str], Read], workers: i
 
 
 def _read_all(names: list[str], read: Callable[[str], Read]) -> dict[str, Read]:
-    """Diagnosing is most of the work, and each file's is its own. Only this process can read stdin or a pipe."""
+    """Diagnoses the files, on several cores if there are many. Only this process can read stdin or a pipe."""
     shared = [name for name in names if os.path.isfile(name) and not name.startswith(("-", "/dev/", "/proc/"))]
     workers, found = min(_cores(), MOST_WORKERS, len(shared) // FILES_A_WORKER), {}
     # With no semaphores, as where /dev/shm is read-only, or after a worker was killed, this process does it all.
@@ -118,7 +121,10 @@ def _label(name: str, host: str | None, redact: bool) -> str:
 def load(
     names: Sequence[str], book: Rulebook, redact: bool, here: Callable[[], Report]
 ) -> tuple[list[Member], list[Unreached]]:
-    """`here` examines this machine. That comes last, so that a bad file is refused before it."""
+    """Returns the machines that the names stand for, and those that a summary could not reach.
+
+    `here` examines this machine. That comes last, so that a bad file is refused before it.
+    """
     files = list(_files(names))
     found = _read_all([name for name in dict.fromkeys(files) if name != HERE], partial(_read, book, redact))
     if HERE in files:
@@ -138,7 +144,7 @@ def load(
 
 
 def without_common_folder(members: list[Member]) -> list[Member]:
-    """Many long paths would hide the little in which they differ."""
+    """Drops the folder that all names share, which would hide the little in which they differ."""
     common = common_start([member.name for member in members])
     length = max(common.rfind("/"), common.rfind(os.sep)) + 1
     return [Member(member.name[length:], member.via, member.report) for member in members]

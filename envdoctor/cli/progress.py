@@ -54,7 +54,7 @@ SUSPECTS = {
 
 @contextlib.contextmanager
 def _status_line() -> Iterator[Callable[[str], None]]:
-    """Nothing is drawn, or imported, until there is something to say."""
+    """Gives a function that updates the line. Nothing is drawn, or imported, until there is something to say."""
     with contextlib.ExitStack() as stack:
         status: Any = None
 
@@ -81,7 +81,7 @@ def _activity(stage: dict[str, Any], seconds: float, timeout: float) -> str:
 
 @contextlib.contextmanager
 def progress(timeout: float) -> Iterator[Progress | None]:
-    """A line on stderr that says what is being waited for, on a terminal only."""
+    """Shows a line on stderr that says what is being waited for, on a terminal only."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return
@@ -90,7 +90,10 @@ def progress(timeout: float) -> Iterator[Progress | None]:
 
 
 def _password_prompt() -> bool:
-    """A program that reads a password turns the terminal's echo off."""
+    """Returns whether a launcher is asking for a password.
+
+    A program that reads a password turns the terminal's echo off.
+    """
     if sys.platform != "win32":
         import termios
 

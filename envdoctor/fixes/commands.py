@@ -153,7 +153,7 @@ class Commands:
 
     @property
     def channel(self) -> list[str]:
-        """conda's option for the channel. What goes with conda-forge's PyTorch must come from there too."""
+        """Returns conda's option for the channel. What goes with conda-forge's PyTorch must come from there too."""
         conda = self.patient.facts.python.conda
         return ["-c", "conda-forge"] if conda and conda.forge else []
 

@@ -20,7 +20,9 @@ def interpreter(facts: Facts) -> str:
 
 def _conda_tool(patient: Patient) -> Installer:
     conda, asked = patient.facts.python.conda, patient.facts.options.installer
-    return asked if asked in CONDAS else conda.tool if conda else "conda"
+    if asked in CONDAS:
+        return asked
+    return conda.tool if conda else "conda"
 
 
 def _has_only_uv(patient: Patient) -> bool:
@@ -33,8 +35,10 @@ def _has_only_uv(patient: Patient) -> bool:
 def detect(patient: Patient) -> Installer:
     """Returns the installer. Here "uv" is a uv project, and "uv-pip" an environment that uv fills."""
     python, asked = patient.facts.python, patient.facts.options.installer
+    if asked == "uv" and not (python.project and python.project.tool == "uv"):
+        return "uv-pip"
     if asked:
-        return "uv-pip" if asked == "uv" and not (python.project and python.project.tool == "uv") else asked
+        return asked
     if python.project:
         return python.project.tool
     if patient.installer == "conda" or (python.kind == "conda" and patient.facts.torch.installed is False):
@@ -86,18 +90,27 @@ class Tools(NamedTuple):
     @property
     def own_pip(self) -> Argv:
         """The environment's own pip. A portable application runs with -s, and sees nothing in the user's site."""
-        return [self.python, *(["-s"] if self.portable else []), "-m", "pip"]
+        if self.portable:
+            return [self.python, "-s", "-m", "pip"]
+        return [self.python, "-m", "pip"]
 
     def pip(self, verb: str, *arguments: str) -> Argv:
         if self.uv:
             return ["uv", "pip", verb, "--python", self.python, *arguments]
-        return [*self.own_pip, verb, *(["-y"] if verb == "uninstall" else []), *arguments]
+        if verb == "uninstall":
+            arguments = ("-y", *arguments)
+        return [*self.own_pip, verb, *arguments]
 
     def direct(self, operation: Operation) -> Argv:
         """Returns the command that changes the environment, whatever a project's files say."""
-        return (self.conda if operation.kind == "conda" else self.pip)(operation.verb, *operation.arguments)
+        if operation.kind == "conda":
+            return self.conda(operation.verb, *operation.arguments)
+        return self.pip(operation.verb, *operation.arguments)
 
     def conda(self, verb: str, *arguments: str) -> Argv:
-        # Without --force, conda also removes all that depends on a package.
-        action = ["remove", "--force"] if verb == "uninstall" else [verb]
-        return [self.conda_tool, *action, *(["--prefix", self.prefix] if self.prefix else []), *arguments]
+        words = [self.conda_tool, verb]
+        if verb == "uninstall":  # without --force, conda also removes all that depends on a package
+            words = [self.conda_tool, "remove", "--force"]
+        if self.prefix:
+            words += ["--prefix", self.prefix]
+        return [*words, *arguments]

@@ -17,16 +17,18 @@ ONLY_RECORD = {"uv": "--no-sync", "poetry": "--lock", "pdm": "--no-sync", "pixi"
 
 
 def _file(project: Project) -> str:
-    known = project.file if project.file and project.file[0] != "-" else None
-    return known or ("pixi.toml" if project.tool == "pixi" else "pyproject.toml")
+    if project.file and not project.file.startswith("-"):
+        return project.file
+    return "pixi.toml" if project.tool == "pixi" else "pyproject.toml"
 
 
 def command(project: Project, *verb: str) -> Argv:
     """Returns a command of the project's tool that works from any folder."""
     file = _file(project)
-    folder = (ntpath if "\\" in file else posixpath).dirname(file)
-    place = [FOLDER_OPTIONS[project.tool], file if project.tool == "pixi" else folder] if folder else []
-    return [project.tool, *verb, *place]
+    folder = ntpath.dirname(file) if "\\" in file else posixpath.dirname(file)
+    if not folder:
+        return [project.tool, *verb]
+    return [project.tool, *verb, FOLDER_OPTIONS[project.tool], file if project.tool == "pixi" else folder]
 
 
 def sync(project: Project) -> Argv:
@@ -34,7 +36,7 @@ def sync(project: Project) -> Argv:
 
 
 def _index(operation: Operation) -> tuple[str, str] | None:
-    """A name for the operation's index, and its URL."""
+    """Returns a name for the operation's index, and its URL."""
     option = operations.index(operation)
     if not option:
         return None
@@ -49,8 +51,10 @@ def _needs_the_whole_index(url: str) -> bool:
 def _triton(operation: Operation) -> list[str]:
     """Returns the Triton that a ROCm or XPU build depends on, which is only on the build's own index."""
     index, pins = _index(operation), operations.requirements(operation)
+    if not index or _needs_the_whole_index(index[1]):
+        return []
     version = next((numbers(text.partition("==")[2]) for text in pins if text.startswith("torch==")), ())
-    backend = re.search(r"/whl/(rocm|xpu)", index[1]) if index and not _needs_the_whole_index(index[1]) else None
+    backend = re.search(r"/whl/(rocm|xpu)", index[1])
     if not backend or version < (2,):
         return []
     return [f"triton-{backend[1]}" if version >= (2, 10) else f"pytorch-triton-{backend[1]}"]
@@ -69,7 +73,9 @@ def _from_pytorch(pins: list[str]) -> list[str]:
 def add(project: Project, operation: Operation, install: bool = True) -> list[Argv]:
     """Records the operation's versions. Without `install`, only the project's files change."""
     pins, index = _pins(project, operation), _index(operation)
-    adding = [*command(project, "add"), *([] if install else [ONLY_RECORD[project.tool]])]
+    adding = command(project, "add")
+    if not install:
+        adding.append(ONLY_RECORD[project.tool])
     if project.tool == "pixi" and operation.kind == "pip":
         adding.append("--pypi")
     if not index or project.tool == "pdm":
@@ -128,8 +134,9 @@ def _for_pixi(table: str, url: str, pins: list[str]) -> list[str]:
 
 
 def configuration(project: Project, operation: Operation) -> Edit | None:
-    """The lines that no command of the tool writes."""
-    pins, index, file = _from_pytorch(_pins(project, operation)) + _triton(operation), _index(operation), _file(project)
+    """Returns the lines that no command of the tool writes."""
+    pins = _from_pytorch(_pins(project, operation)) + _triton(operation)
+    index, file = _index(operation), _file(project)
     names = list(map(operations.name_in, pins))
     table = "tool.pixi." if file.endswith("pyproject.toml") else ""
     lines = []
@@ -147,7 +154,7 @@ def configuration(project: Project, operation: Operation) -> Edit | None:
 
 
 def in_the_way(project: Project, operation: Operation) -> list[str]:
-    """The other indexes of PyTorch that the project's file names. Only poetry's own command overrides them."""
+    """Returns the other indexes of PyTorch that the project's file names. Only poetry's own command overrides them."""
     index = _index(operation)
     if not _from_pytorch(operations.requirements(operation)) or (index and project.tool == "poetry"):
         return []

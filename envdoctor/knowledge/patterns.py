@@ -68,7 +68,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def matches(pattern: str, text: str, lowered: str) -> Iterator[re.Match[str]]:
-    """In `pattern`, a space stands for any run of white space. `lowered` is `text` in lower case."""
+    """Yields the matches of a signature.
+
+    In `pattern`, a space stands for any run of white space. `lowered` is `text` in lower case.
+    """
     return _compiled(pattern).finditer(text) if _may_match(pattern, lowered) else iter(())
 
 

@@ -84,7 +84,7 @@ class Patient(Hardware):
 
     @cached_property
     def vendor(self) -> vendors.Vendor | None:
-        """Who made this torch, if it is not from PyPI, PyTorch's index or conda."""
+        """The maker of this torch, if it is not from PyPI, PyTorch's index or conda."""
         return vendors.vendor_of(self.facts, self.installer)
 
     @property

@@ -53,7 +53,10 @@ def _has_foreign_code(facts: Facts) -> bool:
 
 
 def _is_for_jetson(facts: Facts) -> bool:
-    """PyTorch's own CUDA wheels for Arm have +cuNNN in their version, or else code for server GPUs."""
+    """Whether this build is a Jetson's.
+
+    PyTorch's own CUDA wheels for Arm have +cuNNN in their version, or else code for server GPUs.
+    """
     torch = facts.torch
     if not facts.machine.jetson or torch.backend == "cpu" or PUBLISHED_TAG.fullmatch(local(torch.version)):
         return False

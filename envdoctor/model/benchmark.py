@@ -44,7 +44,10 @@ class Stall(Struct, frozen=True):
 
 
 class Benchmark(Struct, frozen=True, omit_defaults=True):
-    """`seconds` and `gbps` hold only what was measured. `shared` says that others were using the GPU."""
+    """The figures of one device.
+
+    `seconds` and `gbps` hold only what was measured. `shared` says that others were using the GPU.
+    """
 
     device: str
     seconds: dict[str, float]

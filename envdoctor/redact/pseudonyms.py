@@ -22,7 +22,10 @@ def _local_key() -> bytes:
 
 
 def pseudonym(name: str, kind: str = "host") -> str:
-    """Keyed, since a reader could otherwise try gpu1, gpu2 and so on. gpu7 and gpu7.example.org share theirs."""
+    """Returns a stand-in for a host's name, which gpu7 and gpu7.example.org share.
+
+    It is keyed, since a reader could otherwise try gpu1, gpu2 and so on.
+    """
     short = name if re.fullmatch(r"[\d.]+", name) else name.partition(".")[0]
     key = os.fsencode(os.environ.get(KEY_VARIABLE, "")) or _local_key()
     digest = hmac.digest(key, b"envdoctor " + short.lower().encode("utf-8", "replace"), "sha256")

@@ -19,7 +19,7 @@ LINES_OF_AN_ERROR = 12
 
 
 class Failure(NamedTuple):
-    """`output` is the end of what it printed, unless that was shown as it came."""
+    """A command that failed. `output` is the end of what it printed, unless that was shown as it came."""
 
     action: Action
     reason: str

@@ -10,9 +10,11 @@ from envdoctor.fixes.installers import Argv, Tools
 from envdoctor.machine import Patient
 from envdoctor.model.findings import Operation
 
+PHASES = ("fetch", "record", "change")
+
 
 class Action(NamedTuple):
-    """Fetching changes nothing, and recording only the project's files."""
+    """One program to run. Fetching changes nothing, and recording only the project's files."""
 
     phase: Literal["fetch", "record", "change"]
     title: str
@@ -21,11 +23,14 @@ class Action(NamedTuple):
 
 def _title(verb: str, operation: Operation) -> str:
     names = operations.names(operation)
-    return f"{verb} {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if names[3:] else "")
+    title = f"{verb} {', '.join(names[:3])}"
+    if len(names) > 3:
+        title += f" and {len(names) - 3} more"
+    return title
 
 
 def _fetch(operation: Operation, tools: Tools, folder: Path, patient: Patient) -> tuple[list[Argv], Argv]:
-    """The commands that download what an install needs, and the install from what they left."""
+    """Returns the commands that download what an install needs, and the install from what they left."""
     words = operation.arguments
     if operation.kind == "conda":
         python = [f"python={patient.python_tag}"] if patient.python_tag else []
@@ -44,26 +49,39 @@ def _fetch(operation: Operation, tools: Tools, folder: Path, patient: Patient) -
     return [download], tools.pip("install", "--no-index", "--find-links", str(folder), *flags, *by_name)
 
 
-def stage(wanted: Sequence[Operation], patient: Patient, folder: Path, record: bool = True) -> list[Action]:
-    """`folder` takes the downloads. With `record`, a project's tool writes the new versions into its files."""
+def _actions(operation: Operation, patient: Patient, folder: Path, record: bool, alone: bool) -> list[Action]:
+    """Returns the actions of one operation, which may be `alone` in its plan."""
     tools = Tools.of(patient)
     project, actions = tools.project, []
+    title = _title("Removing" if operation.verb == "uninstall" else "Installing", operation)
+    if operation.verb == "sync" or (project and project.tool == "pixi"):
+        if not operation.arguments:
+            title = "Installing the project's packages"
+        return [Action("change", title, argv) for argv in spell(operation, tools, patient)]
+    if project and record and operations.is_a_choice(operation, patient):
+        for argv in projects.add(project, operation, install=False):
+            actions.append(Action("record", "Recording it in the project", argv))
+    final = tools.direct(operation)
+    if operation.kind == "conda":
+        final.append("--yes")
+    # Within one command, the installers themselves download everything first.
+    if operation.verb == "install" and (actions or not alone):
+        downloads, final = _fetch(operation, tools, folder, patient)
+        for argv in downloads:
+            actions.append(Action("fetch", _title("Downloading", operation), argv))
+    return [*actions, Action("change", title, final)]
+
+
+def stage(wanted: Sequence[Operation], patient: Patient, folder: Path, record: bool = True) -> list[Action]:
+    """Returns the programs to run, in order.
+
+    `folder` takes the downloads. With `record`, a project's tool writes the new versions into its files.
+    """
+    actions = []
     for number, operation in enumerate(wanted):
-        doing = _title("Removing" if operation.verb == "uninstall" else "Installing", operation)
-        if operation.verb == "sync" or (project and project.tool == "pixi"):
-            title = doing if operation.arguments else "Installing the project's packages"
-            actions += [Action("change", title, argv) for argv in spell(operation, tools, patient)]
-            continue
-        if project and record and operations.is_a_choice(operation, patient):
-            recording = projects.add(project, operation, install=False)
-            actions += [Action("record", "Recording it in the project", argv) for argv in recording]
-        final = tools.direct(operation) + (["--yes"] if operation.kind == "conda" else [])
-        # Within one command, the installers themselves download everything first.
-        if operation.verb == "install" and (len(wanted) > 1 or actions):
-            downloads, final = _fetch(operation, tools, folder / str(number), patient)
-            actions += [Action("fetch", _title("Downloading", operation), argv) for argv in downloads]
-        actions.append(Action("change", doing, final))
-    actions.sort(key=lambda action: ("fetch", "record", "change").index(action.phase))
-    if any(action.argv[: len(tools.own_pip)] == tools.own_pip for action in actions):
-        actions[:0] = [Action("fetch", "Installing pip", argv) for argv in preparations(wanted, tools, patient)]
-    return actions
+        actions += _actions(operation, patient, folder / str(number), record, alone=len(wanted) == 1)
+    actions.sort(key=lambda action: PHASES.index(action.phase))
+    tools = Tools.of(patient)
+    if not any(action.argv[: len(tools.own_pip)] == tools.own_pip for action in actions):
+        return actions
+    return [Action("fetch", "Installing pip", argv) for argv in preparations(wanted, tools, patient)] + actions

@@ -39,7 +39,7 @@ class Undo:
         return bool(self.commands or self.files)
 
     def run(self, starting: Starting) -> Outcome:
-        """If it fails, the record of the repair is kept for another try."""
+        """Carries out the undo. If it fails, the record of the repair is kept for another try."""
         self.transaction.record()
         snapshots.restore_files(self._then, self._python)
         outcome = self.transaction.run(starting)

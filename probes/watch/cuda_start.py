@@ -112,7 +112,10 @@ class CudaStart(Part):
             self._journal.write()
 
     def _follow_children(self) -> None:
-        """Setting the variable late is the right way to choose the GPU of a process that is about to be started."""
+        """Notices when the program starts another process.
+
+        Setting the variable late is the right way to choose the GPU of a process that is about to be started.
+        """
         if self._follows_children:
             return
         self._follows_children = True

@@ -83,7 +83,10 @@ class Forwards(Part):
             self._graphs_are_used = True
 
     def make_way_for_the_compiler(self) -> None:
-        """From now on only compiled models are followed, from outside, so that nothing is compiled differently."""
+        """Removes the hooks that torch.compile would see.
+
+        From now on only compiled models are followed, from outside, so that nothing is compiled differently.
+        """
         if self._compiled:
             return
         self._compiled = True

@@ -101,7 +101,7 @@ class Training:
             self._may_tap = False
 
     def _write_when_a_child_ends(self) -> None:
-        """multiprocessing ends a forked child without calling atexit."""
+        """Makes a forked child write its record. multiprocessing ends a forked child without calling atexit."""
         util = sys.modules.get("multiprocessing.util")
         if util and sys.modules["multiprocessing"].current_process().name != "MainProcess":
             util.Finalize(None, hooks.safely, (self._journal.write,), exitpriority=0)

@@ -53,7 +53,7 @@ def cuda_lib_missing(patient: Patient) -> Signs:
 
 
 def _origin(library: Library, patient: Patient) -> Signs:
-    """Where a wrong library comes from, which decides the fix."""
+    """Says where a wrong library comes from, which decides the fix."""
     wheel = _wheel(library.name, patient)
     if library.through in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
         yield sign("variable", stray=library.path, variable=library.through)
@@ -69,7 +69,10 @@ def _origin(library: Library, patient: Patient) -> Signs:
 
 
 def _cudnn_too_old(library: Library, patient: Patient) -> Signs:
-    """torch checks this at run time, where the loader sees nothing wrong."""
+    """Finds a cuDNN that is older than the build's.
+
+    torch checks this at run time, where the loader sees nothing wrong.
+    """
     skipped = patient.facts.environment.get("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1"
     if patient.passed("cudnn") or skipped or not library.name.startswith("libcudnn.so"):
         return

@@ -86,7 +86,10 @@ def _failure(patient: Patient, ordinal: int) -> str:
 
 
 def _gravity(patient: Patient, ordinal: int) -> Severity:
-    """A GPU that is not the default is in the way only if it takes the process down."""
+    """Returns how grave a GPU's fault is.
+
+    A GPU that is not the default is in the way only if it takes the process down.
+    """
     stage = patient.failure_on(ordinal)
     return "error" if ordinal == patient.default or (stage and stage.outcome == "crashed") else "warning"
 
@@ -178,7 +181,7 @@ def no_kernels(patient: Patient) -> Signs:
 
 
 def _for_rocm_builds(detector: Detector, patient: Patient) -> Signs:
-    """With any other build, replacing that comes first."""
+    """Limits a detector to ROCm builds. With any other build, replacing that comes first."""
     if patient.facts.torch.backend == "rocm":
         yield from detector(patient)
 

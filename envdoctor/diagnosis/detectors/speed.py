@@ -51,7 +51,7 @@ def ptx_jit(patient: Patient) -> Signs:
 
 
 def _start_up(patient: Patient, gpu: Gpu) -> float:
-    """How long waking the driver took, if persistence mode could have spared that."""
+    """Returns how long waking the driver took, if persistence mode could have spared that."""
     # A display or another process keeps the driver up just as well.
     if gpu.persistence is not False or gpu.display or gpu.processes or patient.windows_driver:
         return 0.0

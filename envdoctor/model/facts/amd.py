@@ -19,7 +19,10 @@ class DeviceFile(Record, frozen=True):
 
 
 class AmdGpu(Record, frozen=True):
-    """`node` is its number in the driver's topology, which counts processors too. No override changes `target`."""
+    """One of AMD's GPUs.
+
+    `node` is its number in the driver's topology, which counts processors too. No override changes `target`.
+    """
 
     node: int | None = None
     target: Public | None = None
@@ -29,7 +32,10 @@ class AmdGpu(Record, frozen=True):
 
 
 class Amd(Record, frozen=True):
-    """`loaded` is about the amdgpu kernel module, which has a `version` only if it is AMD's own package."""
+    """AMD's driver and GPUs.
+
+    `loaded` is about the amdgpu kernel module, which has a `version` only if it is AMD's own package.
+    """
 
     loaded: bool | None = None
     version: Public | None = None

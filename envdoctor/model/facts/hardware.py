@@ -15,7 +15,10 @@ class Link(Record, frozen=True):
 
 
 class PciDevice(Record, frozen=True):
-    """`uplinks` are the links between its own and the processor. A virtual machine does not show them."""
+    """A GPU on the PCI bus.
+
+    `uplinks` are the links between its own and the processor. A virtual machine does not show them.
+    """
 
     vendor: Public
     device: Public
@@ -25,9 +28,10 @@ class PciDevice(Record, frozen=True):
 
 
 class Machine(Record, frozen=True):
-    """`driver_runfile` says whether NVIDIA's .run file installed the driver, rather than a package.
+    """The host and its operating system.
 
-    `arch` is what the interpreter runs as: x86_64 with `apple_silicon` means Rosetta.
+    `driver_runfile` says whether NVIDIA's .run file installed the driver, rather than a package. `arch` is what the
+    interpreter runs as: x86_64 with `apple_silicon` means Rosetta.
     """
 
     os: Literal["linux", "windows", "macos", "other"] | None = None
@@ -65,7 +69,10 @@ class CudaDevice(Record, frozen=True):
 
 
 class Libcuda(Record, frozen=True):
-    """`path` is where the loader found it, `file` what that links to, and `init` the code of cuInit."""
+    """The driver's CUDA library.
+
+    `path` is where the loader found it, `file` what that links to, and `init` the code of cuInit.
+    """
 
     found: bool | None = None
     error: str | None = None
@@ -77,7 +84,7 @@ class Libcuda(Record, frozen=True):
 
 
 class KernelModule(Record, frozen=True):
-    """`built` says whether one is installed for the running kernel."""
+    """NVIDIA's kernel module. `built` says whether one is installed for the running kernel."""
 
     loaded: bool | None = None
     version: Public | None = None
@@ -87,9 +94,10 @@ class KernelModule(Record, frozen=True):
 
 
 class Driver(Record, frozen=True):
-    """`version` and `cuda` are NVML's, as in the header of nvidia-smi.
+    """NVIDIA's driver.
 
-    `folders` are those of the places where clouds and containers keep the driver that do hold a libcuda.
+    `version` and `cuda` are NVML's, as in the header of nvidia-smi. `folders` are those of the places where clouds and
+    containers keep the driver that do hold a libcuda.
     """
 
     version: Public | None = None
@@ -111,9 +119,10 @@ class Process(Record, frozen=True):
 
 
 class Gpu(Record, frozen=True):
-    """`index` is nvidia-smi's. `link` was read at rest.
+    """One of NVIDIA's GPUs.
 
-    `mig_instances` is set only in MIG mode, `driver_model` under Windows' driver, and `vgpu_licensed` on a vGPU.
+    `index` is nvidia-smi's. `link` was read at rest. `mig_instances` is set only in MIG mode, `driver_model` under
+    Windows' driver, and `vgpu_licensed` on a vGPU.
     """
 
     index: int

@@ -8,7 +8,7 @@ from envdoctor.model.facts.record import Public, Record
 
 
 class Conda(Record, frozen=True):
-    """`forge` says whether its pytorch is conda-forge's. `selectors` hold that to one variant."""
+    """A conda environment. `forge` says whether its pytorch is conda-forge's. `selectors` hold that to one variant."""
 
     tool: Literal["conda", "mamba", "micromamba"] = "conda"
     forge: bool | None = None
@@ -16,7 +16,7 @@ class Conda(Record, frozen=True):
 
 
 class Project(Record, frozen=True):
-    """`indexes` are the folders of PyTorch's index that its file names."""
+    """The project that manages the environment. `indexes` are the folders of PyTorch's index that its file names."""
 
     tool: Literal["uv", "poetry", "pdm", "pixi"]
     file: str | None = None
@@ -25,7 +25,10 @@ class Project(Record, frozen=True):
 
 
 class Python(Record, frozen=True):
-    """`pip` is pip's version. A `portable` Python is an application's own, whose ._pth file fixes its path."""
+    """The examined interpreter.
+
+    `pip` is pip's version. A `portable` Python is an application's own, whose ._pth file fixes its path.
+    """
 
     executable: str | None = None
     chosen_by: Public | None = None
@@ -109,9 +112,10 @@ class Requirement(Record, frozen=True):
 
 
 class Torch(Record, frozen=True):
-    """`sass` and `ptx` hold targets such as "86". `requires` maps nvidia-* wheels to version ranges.
+    """The installed torch, as its files describe it.
 
-    `gfx` holds a ROCm build's targets, and `gfx_packages` those of AMD's device packages, where it has such.
+    `sass` and `ptx` hold targets such as "86". `requires` maps nvidia-* wheels to version ranges. `gfx` holds a ROCm
+    build's targets, and `gfx_packages` those of AMD's device packages, where it has such.
     """
 
     installed: bool | None = None

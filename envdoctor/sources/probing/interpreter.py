@@ -106,12 +106,15 @@ def choose(name: str | None) -> Interpreter:
 
 
 def choose_for_caller(name: str | None, label: str) -> Interpreter:
-    """Whoever runs our code with an interpreter that has torch means that one."""
+    """Chooses the interpreter for the Python API or a bundle.
+
+    Whoever runs our code with an interpreter that has torch means that one.
+    """
     return Interpreter(sys.executable, label) if name is None and own_has_torch() else choose(name)
 
 
 def choose_remote(name: str | None) -> Interpreter:
-    """Where envdoctor has no interpreter of its own, and `python` may well be a Python 2 that no one uses."""
+    """Chooses the interpreter on a far machine, whose `python` may well be a Python 2 that no one uses."""
     meant = _meant(name)
     if meant:
         return meant

@@ -33,7 +33,7 @@ DEFAULTS = Entry()
 
 
 def _pynvml() -> str | None:
-    """NVIDIA's bindings, from beside envdoctor's other dependencies rather than from the working directory."""
+    """Finds NVIDIA's bindings, from beside envdoctor's other dependencies rather than from the working directory."""
     here = [""]
     with contextlib.suppress(OSError):  # it may have been deleted
         here.append(str(Path.cwd()))

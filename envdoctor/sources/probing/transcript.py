@@ -145,6 +145,6 @@ def assemble(known: Tree, transcripts: Mapping[str, Transcript]) -> Facts:
 
 
 def facts_of(record: object) -> Facts:
-    """From the record of a survey, here or on a far machine. Raises ValidationError if it is none."""
+    """Returns the facts in the record of a survey. Raises ValidationError if it is no such record."""
     checked = msgspec.convert(record, Record)
     return assemble(checked.known, {name: Transcript(name, said) for name, said in checked.probes.items()})

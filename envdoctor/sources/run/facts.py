@@ -132,7 +132,10 @@ class Recording:
         return []
 
     def _stalls(self, run: Run) -> list[Stall]:
-        """A program that came to its own end was not stuck, however long its last line took."""
+        """Finds where the processes were stuck.
+
+        A program that came to its own end was not stuck, however long its last line took.
+        """
         moment = self._outcome.stopped_at or self._outcome.began + self._outcome.seconds
         if self._failure and GAVE_UP_WAITING.search(self._failure.error):
             moment = self._failure.at

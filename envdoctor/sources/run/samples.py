@@ -153,7 +153,10 @@ class OtherSources:
         return None
 
     def _is_beside_the_step(self, place: Place) -> bool:
-        """Only the function that holds the step hands it batches; a helper's loops have other business."""
+        """Whether a place is in the function that holds the step.
+
+        Only the function that holds the step hands it batches; a helper's loops have other business.
+        """
         return any(self._same_function(place, line) for line in self._step)
 
     def _same_function(self, one: Place, other: Place) -> bool:

@@ -63,7 +63,10 @@ def _rate(mib: float) -> str:
 
 
 def _case(growth: Growth, hoard: Hoard | None, loop: Loop, evaluating: bool) -> str:
-    """Inference is there to make results, and keeping them is the usual thing while they are few."""
+    """Names the kind of growth.
+
+    Inference is there to make results, and keeping them is the usual thing while they are few.
+    """
     few_results = growth.rise < MANY_RESULTS_MIB and not (hoard and hoard.graph)
     if evaluating:
         return "collects" if few_results else "evaluation"

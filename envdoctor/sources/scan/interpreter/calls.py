@@ -243,7 +243,10 @@ class Interpreter(Modules):
         return instance
 
     def _take_place_of_layers(self, module: Thing) -> None:
-        """A module that has put its layers on a device itself is on that device."""
+        """Gives a module the device of its layers.
+
+        A module that has put its layers on a device itself is on that device.
+        """
         if place(module) != CPU:
             return
         for device in places(family(module)):
