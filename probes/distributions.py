@@ -93,6 +93,10 @@ class Distribution:
                 facts = {"package": self.name, "version": self.version, "range": wanted.replace(" ", "")}
                 yield normalised(name), dict(facts, marker=marker or None)
 
+    def majors_of_nvidia_wheels(self) -> set[str]:
+        """Returns the CUDA majors of the nvidia-* wheels that it requires, under any extra."""
+        return set(re.findall(r"(?m)^Requires-Dist: nvidia-[\w-]+-cu(1\d)\b", self._headers()))
+
     def file(self, pattern: str) -> str | None:
         """Returns the first of its files whose path in the wheel matches."""
         for line in self._read("RECORD").splitlines():

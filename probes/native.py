@@ -211,16 +211,23 @@ def _torch_abi(libraries: list[Elf]) -> str | None:
     )
 
 
-def stated_cuda(distribution: Distribution, known: dict[str, Any]) -> str | None:
-    """Returns the CUDA major in a package's name, or in the file that its entry names."""
-    in_name = re.search(r"-cu(?:da)?(1\d)x?(-|$)", distribution.name)
-    if in_name:
-        return in_name.group(1)
-    path = distribution.file(known["cuda_in"]["file"]) if known.get("cuda_in") else None
+def _cuda_in_file(distribution: Distribution, cuda_in: dict[str, str]) -> str | None:
+    path = distribution.file(cuda_in["file"])
     if not path or not os.path.isfile(path) or not os.path.getsize(path):
         return None
-    library, pattern = open_elf(path), re.compile(known["cuda_in"]["pattern"].encode())
+    library, pattern = open_elf(path), re.compile(cuda_in["pattern"].encode())
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start, size = library.sections.get(".rodata", (0, 0)) if library else (0, len(data))
         match = pattern.search(data, start, start + size)
         return match.group(1).decode() if match else None
+
+
+def stated_cuda(distribution: Distribution, known: dict[str, Any]) -> str | None:
+    """Returns the CUDA major in a package's name, in the file that its entry names, or in the wheels of its extras."""
+    in_name = re.search(r"-cu(?:da)?(1\d)x?(-|$)", distribution.name)
+    if in_name:
+        return in_name.group(1)
+    if not known.get("cuda_in"):
+        return None
+    majors = distribution.majors_of_nvidia_wheels()
+    return _cuda_in_file(distribution, known["cuda_in"]) or (majors.pop() if len(majors) == 1 else None)

@@ -93,6 +93,14 @@ def test_a_library_opened_by_name_must_be_on_the_loaders_path(empty, on_a100):
     assert alarms(check(empty.python, "--quick", LD_LIBRARY_PATH=folder, **on_a100)) == []
 
 
+def test_the_cuda_of_a_package_that_states_none_is_that_of_the_wheels_in_its_extra(empty, on_a100):
+    library = compile_library(empty.site / "tensorflow/libtensorflow_framework.so.2", "int framework;")
+    add(empty, "tensorflow", "2.22.1", "", [library], requires=['nvidia-cublas-cu12>=12.5; extra == "and-cuda"'])
+    finding = check(empty.python, "--quick", **on_a100)["findings"][0]
+    assert finding["title"] == "tensorflow needs libcudart.so.12, which it will not find"
+    assert finding["fixes"][0]["commands"][-1].endswith("'tensorflow[and-cuda]==2.22.1'")
+
+
 def test_only_a_package_that_is_asked_about_is_imported(empty, tmp_path, on_a100):
     add(empty, "deepspeed", "0.18.0", f"open({str(tmp_path / 'imported')!r}, 'w')")
     check(empty.python, **on_a100)
