@@ -66,7 +66,9 @@ def without_conflicting_fixes(findings: list[Finding], book: Rulebook) -> list[F
             replacing = finding
         settled = best and rule.settled_by_torch_build and is_settled_by_a_build(rule, best)
         if settled and replacing and best != replacing.fixes[0]:
-            wait = Fix(f"Fix {replacing.id} first, which replaces PyTorch, and check again", [])
-            finding = replace(finding, fixes=[wait])
+            title = f"Fix {replacing.id} first, which replaces PyTorch, and check again"
+            if best and best.install == replacing.fixes[0].install:
+                title = "The build of PyTorch that is named above mends this too"
+            finding = replace(finding, fixes=[Fix(title, [])])
         result.append(finding)
     return result

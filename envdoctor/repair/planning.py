@@ -143,11 +143,12 @@ def _followers(lead: Step, build: Build, report: Report, patient: Patient) -> li
     handled = {lead.package, *(name for operation in lead.fix.operations for name in operations.names(operation))}
     # Those that do not fit the present torch had their findings merged into the lead, which does not mend them.
     unfit = {finding.package: finding.id for finding in report.findings if finding.id == "extension-abi"}
-    if lead.package not in unfit:
+    mended = {package.name for package in patient.facts.packages if bystanders.is_made_for(package, build, patient)}
+    if not unfit.keys() & {lead.package, *mended}:
         lead.findings[:] = [name for name in lead.findings if name != "extension-abi"]
     stranded, followers = bystanders.stranded_by(build, patient), []
     for package in stack.gpu_packages(patient):
-        if package.name in handled or not (package in stranded or package.name in unfit):
+        if package.name in handled or not (package in stranded or package.name in unfit.keys() - mended):
             continue
         if fix := following(package, build, patient):
             findings = [unfit[package.name]] if package.name in unfit else []

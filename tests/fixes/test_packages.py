@@ -31,11 +31,23 @@ def test_on_an_old_driver_the_driver_or_another_vllm_comes_before_another_torch(
     assert [step.fix for step in steps(*changes)] == [first]
 
 
+def test_the_driver_comes_first_for_any_package_that_has_no_build_to_follow_torch_with():
+    finding = report(OLD_DRIVER, beside(compiled("sglang-kernel", "0.4.10", abi="c++"))).findings[0]
+    assert "driver 580" in finding.fixes[0].title
+
+
 def test_after_an_upgrade_of_torch_a_package_that_pins_it_can_follow_or_go_back():
     finding = report(torch("2.14.1", "13.0", stale("vllm", "0.27.0", requires_torch="==2.13.0"))).findings[0]
     assert (finding.id, finding.package) == ("extension-abi", "vllm")
     assert "Go back to PyTorch 2.13.0" in words(finding)
     assert not finding.fixes[0].title.startswith("Rebuild")
+
+
+def test_going_back_to_the_torch_that_they_pin_mends_a_package_and_all_its_parts():
+    part_of = [{"package": "novel", "version": "1", "range": "==2"}]
+    parts = stale("novel", "1", requires_torch="==2.13.0"), stale("novel-kernels", "2", wanted_by=part_of)
+    (step,) = steps(beside(*parts), requiring("novel", "1", "==2.13.0"))
+    assert (step.fix.install.torch, step.fix.note, set(step.findings)) == ("2.13.0", None, {"extension-abi"})
 
 
 def test_jax_follows_torch_to_another_cuda():

@@ -148,7 +148,7 @@ def another_build(patient: Patient, values: Values) -> Iterator[Fix]:
     stuck = []
     for package in stranded:
         fix = build and following(package, build, patient)
-        if patient.entry(package.name).table_from and not (fix and fix.operations):
+        if not (fix and fix.operations):
             stuck.append(package.name)
     if not stuck:
         yield from fixes

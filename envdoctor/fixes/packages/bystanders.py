@@ -11,6 +11,14 @@ from envdoctor.model.facts import Package
 from envdoctor.model.findings import Fix
 
 
+def is_made_for(package: Package, build: Build, patient: Patient) -> bool:
+    """Whether a package, or one that requires it, pins the release of this build."""
+    pinners = {package.name, *(need.package for need in package.wanted_by)}
+    pins = [need.range for need in patient.facts.torch.wanted_by if need.package in pinners]
+    pins.append(package.requires_torch or "")
+    return any(pin.startswith("==") and stack.accepts(pin, build.torch) for pin in pins)
+
+
 def _stops_linking(package: Package, build: Build, patient: Patient) -> bool:
     native = package.native
     if native is None:  # the first release recorded only that it is compiled against torch
@@ -21,7 +29,7 @@ def _stops_linking(package: Package, build: Build, patient: Patient) -> bool:
     other_series = numbers(build.torch)[:2] != numbers(patient.facts.torch.version)[:2]
     other_cuda = native.cuda is not None and major(native.cuda) != major(build.cuda)
     if package.links_torch:
-        return other_cuda or (other_series and native.torch_abi == "c++")
+        return other_cuda or (other_series and native.torch_abi == "c++" and not is_made_for(package, build, patient))
     # cuDNN's wheel for another major takes the place of the one that it loads.
     return other_cuda and build.backend == "cuda" and any("cudnn" in wheel for wheel in native.wheels)
 

@@ -85,10 +85,20 @@ def _pinned_build(release: Release, patient: Patient) -> Build | None:
 
 
 def _without(name: str, patient: Patient) -> Patient:
-    facts = patient.facts
-    torch = replace(facts.torch, wanted_by=[need for need in facts.torch.wanted_by if need.package != name])
-    packages = [package for package in facts.packages if package.name != name]
+    """Returns the machine without a package, and without the parts that would be replaced along with it."""
+    facts, leaving = patient.facts, [name, *patient.entry(name).comes_with]
+    torch = replace(facts.torch, wanted_by=[need for need in facts.torch.wanted_by if need.package not in leaving])
+    packages = [package for package in facts.packages if package.name not in leaving]
     return Patient(replace(facts, torch=torch, packages=packages), patient.known)
+
+
+def _installed_release(name: str, patient: Patient) -> Release | None:
+    """Describes what is installed from its own files, since the table may not have it."""
+    package, version = patient.package(name), version_of(name, patient)
+    if not package or not version or not package.requires_torch:
+        return None
+    cuda = (package.native and package.native.cuda) or ""
+    return Release(name, version, package.requires_torch, cuda, "", "", "", "", "")
 
 
 def with_its_own_torch(name: str, patient: Patient) -> Fix | None:
@@ -96,22 +106,22 @@ def with_its_own_torch(name: str, patient: Patient) -> Fix | None:
     if patient.has_vendor_torch:
         return None
     present = version_of(name, patient)
-    for release in sorted(
-        releases.installable(patient.entry(name), patient), key=lambda other: other.version != present
-    ):
-        if build := _pinned_build(release, patient):
-            if build == patient.build and release.version == present:
-                return None
-            commands = Commands(_without(name, patient))
-            if build != patient.build:
-                replacement.install_build(commands, build)
-            if release.version == present:
-                return commands.fix(f"Go back to {name_of(build)}, which {name} {present} is built for", build)
-            commands.pip("install", f"{release.name}=={release.version}")
-            return commands.fix(
-                f"Install {name} {release.version} with its own PyTorch, {build.torch}+{build.variant}",
-                build,
-            )
+    candidates = releases.installable(patient.entry(name), patient)
+    candidates.sort(key=lambda other: other.version != present)
+    for release in filter(None, [_installed_release(name, patient), *candidates]):
+        build = _pinned_build(release, patient)
+        if build is None:
+            continue
+        if build == patient.build and release.version == present:
+            return None
+        commands = Commands(patient if release.version == present else _without(name, patient))
+        if build != patient.build:
+            replacement.install_build(commands, build)
+        if release.version == present:
+            return commands.fix(f"Go back to {name_of(build)}, which {name} {present} is built for", build)
+        commands.pip("install", f"{release.name}=={release.version}")
+        title = f"Install {name} {release.version} with its own PyTorch, {build.torch}+{build.variant}"
+        return commands.fix(title, build)
     return None
 
 
