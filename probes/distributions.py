@@ -127,6 +127,7 @@ class Distribution:
             "version": version.group(1).strip() if version else self.version,
             "site": self.site,
             "installer": self.installer(),
+            "origin": self.origin(),
             "requires_torch": self.requirements().get("torch", (None,))[0] or None,
         }
 

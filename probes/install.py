@@ -87,12 +87,12 @@ def run(channel: Channel, options: dict[str, Any]) -> None:
         loader = link_torch(channel, package, torch["cuda"], packages.listed)
     elif sys.platform == "linux":
         loader = Loader()
-    elif sys.platform == "win32" and package:
-        with channel.stage("linkage"):
-            folders = folders_of_this_process(package, torch["cuda"])
-            link_on_windows(channel, DllLinkage(package, folders, everything), packages)
 
     with channel.stage("packages"):
         # Where torch cannot load, all that is compiled against it would fail for the same reason, and is not linked.
         packages.add_native_code(Environment(everything, loader, torch.get("cuda")))
         channel.facts(**packages.facts())
+    if sys.platform == "win32" and package:
+        with channel.stage("linkage"):
+            folders = folders_of_this_process(package, torch["cuda"])
+            link_on_windows(channel, DllLinkage(package, folders, everything), packages)

@@ -92,6 +92,7 @@ class Packages:
                 problems = linkage.extension_problems(distribution)
                 if problems is not None:
                     self._add(distribution, link_problems=problems)
+                    self._facts[distribution].get("native", {})["torch_abi"] = "c++"
 
     def requirements(self) -> dict[str, list[dict[str, Any]]]:
         """Returns what the installed packages require of torch and of each GPU package."""

@@ -20,6 +20,7 @@ from envdoctor.model.findings import Fix
 # A name and a version come from a ticket or a paste, and must not pass for anything else.
 NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 VERSION = re.compile(r"\d[\w.]*")
+SOURCE = re.compile(r"(git\+\w+|file|https)://[^\s<]+(?<!\.whl)")
 AFRESH = ("--force-reinstall", "--no-deps")
 
 
@@ -125,20 +126,27 @@ def with_its_own_torch(name: str, patient: Patient) -> Fix | None:
     return None
 
 
+def _source_of(name: str, patient: Patient) -> str:
+    """Returns the requirement to compile. On an index, the name of a package from elsewhere may be a stranger's."""
+    package, version = patient.package(name), version_of(name, patient)
+    if package and package.origin and SOURCE.fullmatch(package.origin):
+        return f"{name} @ {package.origin}"
+    # A known package's newest release knows the newest torch.
+    return f"{name}=={version}" if version and name not in patient.known else name
+
+
 def compile_it(commands: Commands, name: str, recipe: SourceBuild) -> None:
     patient = commands.patient
-    version = version_of(name, patient)
     for variable, value in recipe.set.items():
         commands.export(variable, value)
     if not recipe.isolated and (capabilities := sorted({gpu.capability or "" for gpu in patient.examined} - {""})):
         commands.export("TORCH_CUDA_ARCH_LIST", ";".join(capabilities))
-    # Only a package that nothing is known about stays on its release: a known one's newest knows the newest torch.
-    wanted = f"{name}=={version}" if version and name not in patient.known else name
+    wanted = recipe.requirement or _source_of(name, patient)
     isolation = [] if recipe.isolated else ["--no-build-isolation"]
-    commands.pip("install", *AFRESH, "--no-cache-dir", *isolation, "--no-binary", name, recipe.requirement or wanted)
+    commands.pip("install", *AFRESH, "--no-cache-dir", *isolation, "--no-binary", name, wanted)
     commands.note(recipe.note)
     commands.note("This needs a CUDA toolkit: `envdoctor check --building` says whether yours will do.")
-    if name not in patient.known:
+    if name not in patient.known and " @ " not in wanted:
         commands.note("If it did not come from an index, rebuild it from its own source instead.")
 
 

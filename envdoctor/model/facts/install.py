@@ -171,6 +171,7 @@ class Package(Record, frozen=True):
     `build` is the version in its version.py, and `asked_as` the name by which the user asked about it.
     `link_problems` is known only where it has libraries that need torch or CUDA. `shares_files_with` are the
     distributions that own the same libraries, and `overwritten` says that theirs are the ones on disk.
+    `origin` is the file, folder or repository that it was installed from, unless that was an index.
     """
 
     name: Public
@@ -186,6 +187,7 @@ class Package(Record, frozen=True):
     overwritten: bool = False
     wanted_by: list[Requirement] = []
     asked_as: Public | None = None
+    origin: str | None = None
 
     @property
     def links_torch(self) -> bool:
