@@ -53,6 +53,7 @@ class Activity:
         self.working: set[Loop] = set()
         self.around_steps: set[Loop] = set()
         self.using_data: set[Loop] = set()
+        self.moved_back = {move.subject for move in trace.all(Move) if move.target == CPU}
         self._writes: dict[Value, list[Write]] = defaultdict(list)
         for event in trace.events:
             loops = event.at.loops
@@ -82,6 +83,8 @@ def _is_upload(move: Move, activity: Activity) -> bool:
     # With nothing done to the data, the uploads themselves are what is being tried out.
     if move.subject.kind == "module" or activity.using_data.isdisjoint(move.at.loops):
         return False
+    if move.subject.kind is None and move.subject in activity.moved_back:
+        return False  # a model that goes to the GPU and back
     # Where the code does not say what the device or the batch is, only a loop that trains is judged.
     trains = not activity.training.isdisjoint(move.at.loops)
     is_batch = any(holder.kind == "batch" and holder.parent is None for holder in move.subject.ancestry())

@@ -140,9 +140,15 @@ def _on_clocks(state: State, node: ast.AST, operation: ast.operator, left: Value
     return None
 
 
+def _is_tensor(operand: Thing) -> bool:
+    # What a model is given and keeps counts as having moved with it, though it may be a mere number.
+    is_only_kept = operand.kind is None and operand.parent is None and not operand.parts
+    return operand.kind in DATA or (on_gpu(operand) and not is_only_kept)
+
+
 def _on_objects(state: State, node: ast.AST, operation: ast.AST, left: Value, right: Value) -> Value:
     """Follows an operation on tensors, or else on objects of which little is known."""
-    tensors = [operand for operand in things_among((left, right)) if operand.kind in DATA or on_gpu(operand)]
+    tensors = [operand for operand in things_among((left, right)) if _is_tensor(operand)]
     if not tensors:
         counts = "counter" in (kind(left), kind(right))
         return Thing("counter" if counts else None, varying((left, right)))
