@@ -11,47 +11,64 @@ import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from envdoctor.sources import scan
-from envdoctor.sources.scan import analysis, files, source
-from envdoctor.sources.scan.sieve import Sieve
+from envdoctor.sources.scan import files, source
 
 PACKAGES = ("torch", "torchvision", "transformers", "timm", "lightning")
 
 
-def only_parse(folder: str) -> tuple[float, int]:
-    """The seconds, and the lines of the files that get through the sieve. Garbage collection is off, as in a scan."""
-    seconds, sieved = 0.0, 0
+class Measurement(NamedTuple):
+    """The size of some code, the seconds that scanning and parsing it take, and its findings."""
+
+    lines: int
+    scanning: float
+    parsing: float
+    findings: int
+
+
+def seconds_to_parse(folder: str) -> float:
+    """Times reading and parsing every Python file. Garbage collection is off, as in a scan."""
+    paths = [found.path for found in files.find([folder]) if found.path.endswith(".py")]
     gc.disable()
-    for found in files.find([folder]):
+    started = time.process_time()
+    for path in paths:
         with contextlib.suppress(source.Unreadable):
-            if isinstance(found, files.File) and found.path.endswith(".py"):
-                started = time.process_time()
-                text = source.decode(files.read(found.path))
-                source.parse(text)
-                seconds += time.process_time() - started
-                sieved += text.count("\n") if analysis.relevant([Sieve(text)]) else 0
+            source.parse(source.decode(files.read(path)))
+    seconds = time.process_time() - started
     gc.enable()
-    return seconds, sieved
+    return seconds
 
 
-def row(name: str, lines: float, sieved: float, scanning: float, parsing: float, findings: float) -> None:
-    speed, ratio = lines / scanning, scanning / parsing
-    print(f"{name:14}{lines:11,.0f}{sieved / lines:8.0%}{speed:11,.0f}{ratio:13.2f}{findings:10.0f}", flush=True)
+def measure(folder: str) -> Measurement:
+    parsing = seconds_to_parse(folder)
+    started = time.process_time()
+    read, observations = scan.survey([folder])
+    return Measurement(read.lines, time.process_time() - started, parsing, len(observations))
+
+
+def show(name: str, measurements: list[Measurement]) -> None:
+    lines, scanning, parsing, findings = map(sum, zip(*measurements, strict=True))
+    print(f"{name:20}{lines:11,}{lines / scanning:11,.0f}{scanning / parsing:13.2f}{findings:10}", flush=True)
+
+
+def installed_folders() -> list[str]:
+    folders = []
+    for name in PACKAGES:
+        spec = find_spec(name)
+        if spec and spec.origin:
+            folders.append(str(Path(spec.origin).parent))
+    return folders
 
 
 def main() -> None:
-    installed = [str(Path(spec.origin).parent) for name in PACKAGES if (spec := find_spec(name)) and spec.origin]
-    print(f"{'':14}{'lines':>11}{'parsed':>8}{'lines/s':>11}{'vs parsing':>13}{'findings':>10}")
-    totals = [0.0] * 5
-    for folder in sys.argv[1:] or installed:
-        parsing, sieved = only_parse(folder)
-        started = time.process_time()
-        read, observations = scan.survey([folder])
-        figures = (read.lines, sieved, time.process_time() - started, parsing, len(observations))
-        row(Path(folder).name, *figures)
-        totals = [total + each for total, each in zip(totals, figures, strict=True)]
-    row("all", *totals)
+    print(f"{'':20}{'lines':>11}{'lines/s':>11}{'vs parsing':>13}{'findings':>10}")
+    measurements = []
+    for folder in sys.argv[1:] or installed_folders():
+        measurements.append(measure(folder))
+        show(Path(folder).name, measurements[-1:])
+    show("all", measurements)
 
 
 if __name__ == "__main__":

@@ -101,6 +101,7 @@ class Survey:
                 is_new = script.shown not in self._scanned and script not in callers
                 if is_new and not set(self._named).isdisjoint(self._importer(script).reachable(script)):
                     callers.append(script)
+        self._project.unreadable.clear()  # what only the other neighbours import is of no concern
         return callers
 
     def _role(self, file: CodeFile) -> Role:
