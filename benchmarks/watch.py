@@ -60,7 +60,7 @@ for step, batch in enumerate(torch.utils.data.DataLoader(Numbered(), batch_size=
     optimizer.step()
     if step in (steps // 100, steps // 10, steps):
         records = os.scandir(os.environ["PYTHONPATH"].split(os.pathsep)[0])
-        print(step, mib(os.getpid()), mib(os.getppid()), sum(each.stat().st_size for each in records) / 2**20)
+        print(step, mib(os.getpid()), mib(os.getppid()), sum(file.stat().st_size for file in records) / 2**20)
 """
 
 
@@ -69,13 +69,13 @@ def watched(report: Path) -> list[str]:
 
 
 def steps_in(report: Path) -> int:
-    """So that a watcher that saw nothing cannot pass for a cheap one."""
+    """Returns the steps that a report counts, so that a watcher that saw nothing does not pass for cheap."""
     return int(json.loads(report.read_text())["facts"]["run"]["loops"][0]["steps"])
 
 
 @contextlib.contextmanager
 def bursts(command: list[str]) -> Iterator[Iterator[tuple[float, float]]]:
-    """Each item runs one burst, and is the wall and the processor time of a step."""
+    """Starts a program. Each item then runs one burst, and is the wall and the processor time of a step."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
 
         def run() -> Iterator[tuple[float, float]]:
@@ -88,7 +88,7 @@ def bursts(command: list[str]) -> Iterator[Iterator[tuple[float, float]]]:
 
 
 def step_of(python: str, mode: str, layers: int | None) -> list[str]:
-    """The program, with the layers and the wait that make a step of 8 ms. With 0 for `layers`, it is all layers."""
+    """Returns the command whose layers and wait make a step of 8 ms. With 0 for `layers`, it is all layers."""
     program = [python, "-c", BURSTS, mode, str(BURST)]
     with bursts([*program, str(layers or 20), "0"]) as times:
         seconds = statistics.median(next(times)[1] for _ in range(7))
@@ -97,31 +97,45 @@ def step_of(python: str, mode: str, layers: int | None) -> list[str]:
     return [*program, str(max(1, round(20 * STEP_S / seconds))), "0"]
 
 
-def time_cost(program: list[str], copies: int, rounds: int, folder: Path) -> None:
-    reports = [folder / f"{number}.json" for number in range(copies)]
-    commands = [command for report in reports for command in (program, [*watched(report), *program])]
-    order, generator, results = list(range(2 * copies)), random.Random(0), []
+def take_turns(commands: list[list[str]], rounds: int) -> list[list[tuple[float, float]]]:
+    """Returns, for each round after the warm-up, the times of every command's burst. Their order varies."""
+    generator = random.Random(0)
+    results = []
     with contextlib.ExitStack() as stack:
         running = [stack.enter_context(bursts(command)) for command in commands]
         for _ in range(WARM_UP + rounds):
-            generator.shuffle(order)
-            results.append({at: next(running[at]) for at in order})
-    del results[:WARM_UP]
+            order = generator.sample(range(len(commands)), len(commands))
+            times = {number: next(running[number]) for number in order}
+            results.append([times[number] for number in sorted(times)])
+    return results[WARM_UP:]
+
+
+def print_cost(clock: str, rounds: list[list[float]]) -> None:
+    """Prints what watching adds, from the step times of each round, in which unwatched and watched copies alternate."""
+    # Each burst is held against the others of its round.
+    usual = [statistics.median(times) for times in rounds]
+    excess = []
+    for times_of_a_copy in zip(*rounds, strict=True):
+        # A mean, since the watcher does some things only now and then.
+        excess.append(statistics.mean(times_of_a_copy) - statistics.mean(usual))
+    alone, seen = excess[::2], excess[1::2]
+    added = statistics.mean(seen) - statistics.mean(alone)
+    error = math.sqrt((statistics.variance(alone) + statistics.variance(seen)) / len(alone))
+    print(
+        f"  {clock:9} {statistics.median(usual) * 1e3:.1f} ms a step; watching adds {added * 1e6:.0f} us, "
+        f"{added / STEP_S:.1%} of 8 ms (standard error {error / STEP_S:.1%})"
+    )
+
+
+def time_cost(program: list[str], copies: int, rounds: int, folder: Path) -> None:
+    reports = [folder / f"{number}.json" for number in range(copies)]
+    commands = []
+    for report in reports:
+        commands += [program, [*watched(report), *program]]
+    results = take_turns(commands, rounds)
     assert all(steps_in(report) == (WARM_UP + rounds) * BURST for report in reports)
-    for name, clock in (("wall", 0), ("processor", 1)):
-        # Each burst against the others of its round. A mean, since the watcher does some things only now and then.
-        usual = [statistics.median(times[clock] for times in each.values()) for each in results]
-        levels = [
-            statistics.mean(each[at][clock] - level for each, level in zip(results, usual, strict=True))
-            for at in sorted(order)
-        ]
-        alone, seen = levels[::2], levels[1::2]
-        added = statistics.mean(seen) - statistics.mean(alone)
-        error = math.sqrt((statistics.variance(alone) + statistics.variance(seen)) / copies)
-        print(
-            f"  {name:9} {statistics.median(usual) * 1e3:.1f} ms a step; watching adds {added * 1e6:.0f} us, "
-            f"{added / STEP_S:.1%} of 8 ms (standard error {error / STEP_S:.1%})"
-        )
+    print_cost("wall", [[wall for wall, _ in times] for times in results])
+    print_cost("processor", [[processor for _, processor in times] for times in results])
 
 
 def memory_cost(python: str, steps: int, report: Path) -> None:

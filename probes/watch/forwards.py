@@ -35,7 +35,10 @@ def _outermost_call(*args: Any, **kwargs: Any) -> Any:
 
 
 class Forwards(Part):
-    """The calls of models. They are the steps of a program that has no optimizer, and of an evaluation."""
+    """The calls of models. They are the steps of a program that has no optimizer, and of an evaluation.
+
+    While `shielded`, calls go unseen: a network that prepares the data does not make a step.
+    """
 
     hide = staticmethod(hooks.hide)
 
@@ -68,10 +71,11 @@ class Forwards(Part):
         needless = None if self._graphs_are_used else self._evaluating_with_graphs
         return {"cpu_forward": self._on_cpu, "model": self._largest, "needless_graphs": needless}
 
-    def shield(self, shielded: bool) -> None:
-        """Sets whether calls go unseen. A network that prepares the data does not make a step."""
-        self.shielded = shielded
-        self._arm()
+    def unshield(self) -> None:
+        """Follows calls again. The first call that was shielded has left torch's own code in place."""
+        self.shielded = False
+        if self._function.__code__ is self._code:
+            self._arm()
 
     def measure_again(self) -> None:
         """Has the models measured again, since one may now be on another device or of another type."""
@@ -110,9 +114,11 @@ class Forwards(Part):
             self._arm()
 
     def _on_call(self, arguments: Any, keywords: Any) -> None:
+        if self.shielded:
+            return
         module = arguments[0]
         size = self._sizes.get(id(module)) or self._measure(module)
-        if not size or self.shielded:  # a loss or a transform
+        if not size:  # a loss or a transform
             return
         self._steps.beat(FORWARD, id(module))
         evaluating = self._steps.evaluation or not vars(module).get("training", True)

@@ -32,9 +32,12 @@ class Gpus(Part):
         uuid = str(getattr(about, "uuid", ""))
         return {"ordinal": ordinal, "name": about.name, "uuid": uuid, "capability": f"{about.major}.{about.minor}"}
 
+    def started(self) -> bool:
+        """Tells whether this process has started CUDA, which a forked child has not. torch before 1.4 does not say."""
+        return bool(getattr(self._torch.cuda, "is_initialized", bool)())
+
     def _opened(self) -> list[int]:
-        # A forked child has not started CUDA, and torch before 1.4 keeps no statistics.
-        if not hasattr(self._torch._C, "_cuda_memoryStats") or not self._torch.cuda.is_initialized():
+        if not self.started():
             return []
         self._count = self._count or self._torch._C._cuda_getDeviceCount()
         return [ordinal for ordinal in range(self._count) if self._torch._C._cuda_hasPrimaryContext(ordinal)]

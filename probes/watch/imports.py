@@ -11,7 +11,9 @@ from . import hooks
 class Imports:
     """A finder for sys.meta_path that finds nothing itself, and only learns what the other finders have found."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_progress: Callable[[str, bool], None]) -> None:
+        """`on_progress` gets the name of a module that is waited for, and whether its import is under way."""
+        self._on_progress = on_progress
         self._callbacks: dict[str, Callable[[Any], None]] = {}
         self._asking: set[str] = set()
 
@@ -46,12 +48,17 @@ class Imports:
         return None
 
     def _watch_loader(self, name: str, loader: Any) -> None:
-        def loaded(arguments: Any, result: Any) -> None:
+        def loading(arguments: Any, _: Any) -> Any:
             module = arguments[0]
             if module.__name__ != name:  # a loader may serve many modules
-                return
+                return None
+            self._on_progress(name, True)
+            return module
+
+        def loaded(module: Any, result: Any) -> None:
+            self._on_progress(name, False)
             vars(loader).pop("exec_module", None)
             if result is not hooks.RAISED and name in self._callbacks:
                 self._callbacks.pop(name)(module)
 
-        hooks.wrap(loader, "exec_module", after=loaded)
+        hooks.wrap(loader, "exec_module", loading, loaded)

@@ -40,7 +40,7 @@ class Kernels(Part):
             self._autocast = True
 
     def _on_step_end(self, weight: float) -> None:
-        if not weight or not self._torch.cuda.is_initialized():
+        if not weight or not self._gpus.started():
             return
         self._examined += 1
         if self._gpus.busy():

@@ -65,14 +65,14 @@ class Loaders(Part):
         self._fetching.add(thread)
         shields = self._steps.thread in (0, thread) and not self._forwards.shielded
         if shields:
-            self._forwards.shield(True)
+            self._forwards.shielded = True
         return Request(arguments[0], shields, perf_counter())
 
     def _answered(self, request: Request) -> float:
         took = perf_counter() - request.began
         self._fetching.discard(get_ident())
         if request.shields:
-            self._forwards.shield(False)
+            self._forwards.unshield()
         return took
 
     def _entry(self, dataset: Any, workers: int) -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from _thread import get_ident
+from collections import deque
 from time import perf_counter
 from typing import Any, Callable
 
@@ -16,7 +17,7 @@ from .timeline import Timeline
 NOTHING, BATCH, FORWARD, OPTIMIZER = range(4)
 KINDS = ("nothing", "batch", "forward", "optimizer")
 MARKED_SHARE = 30
-FIRST_STEPS, BURST, SHORTEST_GAP, GAP_SHARE = 16, 3, 47, 8
+FIRST_STEPS, BURST, SHORTEST_GAP, GAP_SHARE = 16, 3, 97, 8
 RECENT_STEPS = 9
 
 
@@ -80,7 +81,7 @@ class Steps(Part):
         self._spent: dict[str, float] = {}
         self._stacks: dict[str, list[places.Place]] = {}
         self._calls = self._next_marked = self._examined_steps = 0
-        self._recent_calls: list[int] = []
+        self._recent_calls: deque[int] = deque(maxlen=RECENT_STEPS)
         self._seconds = self._examined_seconds = self._step_began = self._collection_began = 0.0
 
     def state(self) -> dict[str, Any]:
@@ -149,7 +150,6 @@ class Steps(Part):
                 timeline.arrivals.append((self.count, self.marks))
         self.marks = {}
         self._recent_calls.append(self._calls)
-        del self._recent_calls[:-RECENT_STEPS]
         self._calls = 0
         if self.evaluation:
             self.evaluation = None

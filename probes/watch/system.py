@@ -12,10 +12,14 @@ import time
 def _numbers(path: str) -> list[int]:
     """Returns the whole numbers in a small file, and none if it cannot be read."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return [int(word) for word in file.read(256).split() if word.isdigit()]
+        descriptor = os.open(path, os.O_RDONLY)  # open() costs more, and this is done between steps
+        try:
+            content = os.read(descriptor, 256)
+        finally:
+            os.close(descriptor)
     except OSError:
         return []
+    return [int(word) for word in content.split() if word.isdigit()]
 
 
 def host_bytes() -> dict[str, int]:

@@ -39,7 +39,7 @@ class Training:
         self._start = start
         self._taps = Taps()
         self._may_tap = True
-        gpus = Gpus(torch)
+        gpus = self._gpus = Gpus(torch)
         steps = self._steps = Steps(journal)
         self._forwards = Forwards(torch, steps)
         self._optimizers = Optimizers(journal, steps, self._forwards)
@@ -89,7 +89,7 @@ class Training:
         self._ranks.arrive("backward")
 
     def _switch_taps(self, _: float) -> None:
-        self._taps.switch(self._may_tap and bool(self._steps.weight) and self._torch.cuda.is_initialized())
+        self._taps.switch(self._may_tap and bool(self._steps.weight) and self._gpus.started())
 
     def _make_way_for_the_compiler(self) -> None:
         """Takes the taps out for the rest of the step. They come back only if compiled code can be told from other."""

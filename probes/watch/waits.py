@@ -73,7 +73,7 @@ class Waits(Part):
         frame = places.caller()
         if result is hooks.RAISED or frame is None or places.kind(frame) == places.TORCH:
             return
-        if not self._torch.cuda.is_initialized():
+        if not self._gpus.started():
             return
         if self._steps.weight and call != EVENT:
             self._syncs.note(min(took, LATENCY_S))

@@ -35,9 +35,10 @@ class Watcher(Part):
         sacred = Sacred()
         self._journal.parts += [self, self._ending, self._start, sacred]
         self._version: str | None = None
+        self._importing_torch = False
         self._first_variables = _variables(READ_AT_START)
 
-        self._imports = Imports()
+        self._imports = Imports(self._on_import)
         sys.meta_path.insert(0, self._imports)
         self._imports.on("torch", self._with_torch)
         self._imports.on("sacred", sacred.attach)
@@ -57,8 +58,15 @@ class Watcher(Part):
         return {
             "python": {"executable": sys.executable, "version": ".".join(map(str, sys.version_info[:3]))},
             "torch": self._version,
+            "importing_torch": self._importing_torch,
             "variables": {**self._first_variables, **_variables(READ_LATER)},
         }
+
+    def _on_import(self, name: str, under_way: bool) -> None:
+        """Leaves a record for the case that a damaged torch kills the process as it loads."""
+        if name == "torch":
+            self._importing_torch = under_way
+            self._journal.write()
 
     def _with_torch(self, torch: Any) -> None:
         if not hasattr(torch, "Tensor"):  # a stray torch.py

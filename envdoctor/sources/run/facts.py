@@ -188,17 +188,21 @@ class Recording:
             return False
         return not examination.has_nvidia(self._gauges) or examination.hides_the_gpus(self._culprit)
 
+    def _process_to_examine(self, run: Run, failure: Raised | None, book: Rulebook) -> Process | None:
+        """Returns the process whose trouble may be the machine's doing, if there is one."""
+        if not run.failed:
+            return self._main if examination.cpu_calls_for_it(run, self._gauges) else None
+        if failure and examination.error_calls_for_it(failure, book):
+            return self._culprit
+        return next((process for process in self._processes if process.importing_torch), None)
+
     def _of_the_machine(
         self, run: Run, observations: list[Observation], book: Rulebook, examiner: examination.Examiner
     ) -> Facts:
         failure = None if self._needed_no_gpu(observations) else self._failure
+        patient = self._process_to_examine(run, failure, book)
         # Whoever sent a signal wants an end, and a scheduler will soon insist.
-        quick = self._outcome.stopped_by == "signal"
-        probed = None
-        if self._culprit and failure and examination.error_calls_for_it(failure, book):
-            probed = examiner.examine(self._culprit, quick)
-        elif self._main and not run.failed and examination.cpu_calls_for_it(run, self._gauges):
-            probed = examiner.examine(self._main, quick)
+        probed = examiner.examine(patient, quick=self._outcome.stopped_by == "signal") if patient else None
         facts = probed or self._unprobed()
         if failure is None:
             return facts

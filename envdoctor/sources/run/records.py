@@ -241,6 +241,7 @@ class Process(Struct):
     faults: list[str] = []
     python: Python = field(default_factory=Python)
     torch: str | None = None
+    importing_torch: bool = False
     failure: Raised | None = None
     cuda_start: CudaStart | None = None
     variables: dict[str, str] = {}

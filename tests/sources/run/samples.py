@@ -57,7 +57,7 @@ generator, critic = torch.nn.LazyLinear(512), torch.nn.Linear(512, 1)
 discarded = torch.optim.Adagrad(critic.parameters())
 generator.to(device), critic.to(device)
 generator(torch.zeros(1, 64, device=device))
-optimizers = [torch.optim.Adam(each.parameters()) for each in (critic, generator)]
+optimizers = [torch.optim.Adam(model.parameters()) for model in (critic, generator)]
 staging, array = torch.empty(64, 512), numpy.random.rand(64, 512).astype("f4")
 shared, pool = torch.from_numpy(array), [torch.randn(32, 64) for _ in range(4)]
 data = torch.utils.data.TensorDataset(torch.randn(640, 512), torch.ones(640, 128))

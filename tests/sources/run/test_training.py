@@ -237,6 +237,16 @@ def test_an_error_of_the_machine_is_diagnosed_by_the_probes(tmp_path):
     assert report["facts"]["driver"]["libcuda"]["init"] == 802
 
 
+def test_a_torch_that_kills_the_program_as_it_loads_is_diagnosed_too(tmp_path, install):
+    library = install.site / "torch/lib/libc10.so"
+    first_part = library.read_bytes()[:100_000]
+    library.unlink()
+    library.write_bytes(first_part)
+    done, report = watch(tmp_path, install.python, "-c", "import torch")
+    assert done.returncode < 0
+    assert lab.alarms(report)[0] == "install-corrupt"
+
+
 @pytest.mark.parametrize(
     ("ending", "name"), [("os.kill(os.getpid(), 9)", "SIGKILL"), ("ctypes.string_at(0)", "SIGSEGV")]
 )

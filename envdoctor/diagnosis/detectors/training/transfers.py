@@ -31,7 +31,7 @@ def _emptying(cost: Cost, loop: Loop) -> list[Sign]:
     often = cost.steps or 0
     if not cost.blocks or often < MANY_STEPS:
         return []
-    reallocating = ASSUMED_BLOCK_S * cost.blocks * often * loop.timed / loop.seconds
+    reallocating = ASSUMED_BLOCK_S * cost.blocks * often * loop.timed / max(loop.seconds - loop.starved, 1e-9)
     if cost.share + reallocating < EMPTYING_SHARE:
         return []
     signs = [at(cost.location, "empty-cache", blocks=f"{cost.blocks:.0f}", step=ms(loop.median))]
