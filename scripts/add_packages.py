@@ -83,7 +83,7 @@ def lacking(index: str, name: str, entry: Entry, table: list[Row]) -> list[list[
     """Returns the wheels of each release that has one for Linux x86-64, and is not yet in the table."""
     present = {Version(known["version"]) for known in table if known["name"] == name}
     by_version: dict[Version, list[Wheel]] = {}
-    for wheel in published.wheels(index, name):
+    for wheel in published.wheels(index, name, published.PLATFORMS | {"any": "^any$"}):
         if wheel.version >= Version(entry.table_from or "0") and not wheel.version.is_prerelease:
             by_version.setdefault(wheel.version, []).append(wheel)
     found = [wheels for version, wheels in by_version.items() if version not in present]

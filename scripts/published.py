@@ -60,24 +60,24 @@ def links(url: str) -> list[str]:
     return [urljoin(url, html.unescape(match[1])) for match in found if match]
 
 
-def wheels(index: str, package: str) -> list[Wheel]:
+def _glibc(tag: str) -> str:
+    stated = re.match(r"manylinux_(\d+)_(\d+)", tag)
+    return f"{stated[1]}.{stated[2]}" if stated else GLIBC_ALIASES.get(tag.partition("_")[0], "")
+
+
+def wheels(index: str, package: str, platforms: dict[str, str] = PLATFORMS) -> list[Wheel]:
+    """Returns a package's wheels for these platforms, each of which has a name and a pattern for its tags."""
     found = []
     for url in links(f"{index}/{package}/"):
         if not url.endswith(".whl"):
             continue
         _, version, _, tags = parse_wheel_filename(unquote(url.rpartition("/")[2]))
-        tag = min(tags, key=str)
-        python = re.fullmatch(r"cp3(\d+)", tag.interpreter)
-        platform = next((name for name, pattern in PLATFORMS.items() if re.search(pattern, tag.platform)), None)
-        if tag.platform == "any":
-            platform = "any"
-        if platform:
-            glibc = re.match(r"manylinux_(\d+)_(\d+)", tag.platform)
-            least = f"{glibc[1]}.{glibc[2]}" if glibc else GLIBC_ALIASES.get(tag.platform.partition("_")[0], "")
-            tied = (
-                f"3.{python[1]}{'t' if tag.abi.endswith('t') else ''}" if python and tag.abi.startswith("cp") else None
-            )
-            found.append(Wheel(url, version, tied, platform, least))
+        tag, python = min(tags, key=str), None
+        if tag.interpreter.startswith("cp3") and tag.abi.startswith("cp"):
+            python = "3." + tag.interpreter.removeprefix("cp3") + ("t" if tag.abi.endswith("t") else "")
+        for platform, pattern in platforms.items():
+            if re.search(pattern, tag.platform):
+                found.append(Wheel(url, version, python, platform, _glibc(tag.platform)))
     return found
 
 
@@ -86,7 +86,7 @@ def pythons(wheels: Iterable[Wheel]) -> list[str]:
 
 
 @contextlib.contextmanager
-def _downloaded(wheel: Wheel) -> Iterator[tuple[zipfile.ZipFile, Path]]:
+def downloaded(wheel: Wheel) -> Iterator[tuple[zipfile.ZipFile, Path]]:
     print(f"Reading {unquote(wheel.url.rpartition('/')[2])}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile(dir=folder) as file:
         with urllib.request.urlopen(wheel.url, timeout=TIMEOUT_S) as response:
@@ -102,7 +102,7 @@ def _flags_in_dll(path: Path) -> tuple[list[str], list[str]]:
 
 
 def contents(wheel: Wheel) -> Contents:
-    with _downloaded(wheel) as (archive, folder):
+    with downloaded(wheel) as (archive, folder):
         names = archive.namelist()
         metadata = message_from_bytes(archive.read(next(n for n in names if n.endswith(".dist-info/METADATA"))))
         wanted = ("torch/version.py", "torch/lib/libtorch_cuda.so", "torch/lib/torch_cuda.dll")

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import http.server
+import io
+import re
 import threading
 import zipfile
 
@@ -10,7 +12,7 @@ import zipfile
 def wheel(folder, name, version, files=None, requires=()):
     """`files` maps a member's name to its bytes."""
     stem = f"{name.replace('-', '_')}-{version}"
-    headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+    headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {requirement}" for requirement in requires)]
     members = {
         **(files or {}),
         f"{stem}.dist-info/METADATA": "\n".join(["Metadata-Version: 2.1", *headers, ""]).encode(),
@@ -29,6 +31,23 @@ def wheel(folder, name, version, files=None, requires=()):
 class Quiet(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+    def send_head(self):
+        """Also answers a request for part of a file, as PyPI does."""
+        wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
+        if not wanted:
+            return super().send_head()
+        with open(self.translate_path(self.path), "rb") as file:
+            data = file.read()
+        if wanted[1]:
+            start, end = int(wanted[1]), min(int(wanted[2] or len(data)), len(data) - 1)
+        else:
+            start, end = max(0, len(data) - int(wanted[2])), len(data) - 1
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {start}-{end}/{len(data)}")
+        self.send_header("Content-Length", str(end + 1 - start))
+        self.end_headers()
+        return io.BytesIO(data[start : end + 1])
 
 
 @contextlib.contextmanager

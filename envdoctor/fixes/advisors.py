@@ -7,7 +7,7 @@ from envdoctor.fixes import containers, library_path, system, toolkit, windows
 from envdoctor.fixes.packages import advisors as packages
 from envdoctor.fixes.packages import pasted
 from envdoctor.fixes.torch import advisors as torch
-from envdoctor.fixes.torch import rocm, vendors
+from envdoctor.fixes.torch import history, rocm, vendors
 from envdoctor.fixes.values import Values
 from envdoctor.knowledge.rules import Advice
 from envdoctor.machine import Patient
@@ -59,6 +59,10 @@ ADVISORS: dict[Advice, Advisor] = {
     "gpu-edition": Advisor(packages.gpu_edition, "Install the edition or plug-in that has its GPU code"),
     "driver-for-package": Advisor(packages.driver_for_package, "Install a driver that runs the package's CUDA"),
     "torch-for-package": Advisor(packages.torch_for_package, "Install the nearest PyTorch that the package accepts"),
+    "release-with-the-name": Advisor(
+        history.release_with_the_name,
+        "Install the nearest release that has the name, or upgrade the package that uses it",
+    ),
     "unused-package": Advisor(packages.unused_package, "Remove it, if you do not use it"),
     "newer-package": Advisor(pasted.newer_package, "Install a later release of the package, or do without it"),
     "source-build": Advisor(pasted.source_build, "Compile the package on this system"),

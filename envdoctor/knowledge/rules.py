@@ -42,6 +42,7 @@ Advice = Literal[
     "gpu-edition",
     "driver-for-package",
     "torch-for-package",
+    "release-with-the-name",
     "unused-package",
     "newer-package",
     "prebuilt",
