@@ -53,7 +53,7 @@ def _gravity(seen: Seen) -> tuple[int, int]:
     """Orders cases: by severity, then what an error says, then a guess, and last an info about the machine."""
     if seen.is_a_guess:
         return SEVERITIES.index(seen.severity), 1
-    is_about_the_error = seen.severity != "info" or seen.values.get("error")
+    is_about_the_error = seen.severity != "info" or seen.values.get("error") or seen.location
     return SEVERITIES.index(seen.severity), 0 if is_about_the_error else 2
 
 

@@ -86,9 +86,17 @@ def _signs(rule: Rule, patient: Patient) -> list[Sign]:
     return signs
 
 
+def _is_better_known(case: Case, patient: Patient) -> bool:
+    """Whether a package was tried here, so that its files and its failure say more than the error's wording does."""
+    if not patient.facts.attempts or not case.signatures:
+        return False
+    blamed = patient.package(_blamed(patient).get("package", ""))
+    return case.guess or bool(case.blames and blamed and blamed.link_problems)
+
+
 def _stated(case: Case, patient: Patient) -> list[Sign]:
     """Returns a sign if a case with conditions or signatures holds."""
-    if not allowed(case.when, case.unless, patient.facts):
+    if not allowed(case.when, case.unless, patient.facts) or _is_better_known(case, patient):
         return []
     if case.signatures:
         values = _error(case, patient)

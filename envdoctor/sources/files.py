@@ -28,7 +28,8 @@ NOT_TEXT = [
 ]
 MAIL = re.compile(rb"(?i)(?:From .*\n)?(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?MIME-Version:")
 OUR_OWN = re.compile(r'\s*\{\s*"schema"\s*:\s*"envdoctor\.')
-CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+# Control characters, and the private ones that a tenth of any binary file turns into when it is read as UTF-16.
+UNPRINTABLE = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ue000-\uf8ff]")
 
 
 def _read(name: str) -> bytes:
@@ -76,7 +77,7 @@ def decode(data: bytes, name: str) -> str:
     if MAIL.match(data[:65_536]):
         return _mail(data, name)
     text = data.decode(json.detect_encoding(data), "replace")
-    if len(CONTROL.findall(text, 0, 4096)) > 0.05 * len(text[:4096]):
+    if len(UNPRINTABLE.findall(text, 0, 4096)) > 0.05 * len(text[:4096]):
         raise InputError(f"{name} is binary, not text")
     return text
 

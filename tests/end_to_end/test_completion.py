@@ -33,7 +33,7 @@ def completed(shell, typed, folder):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("ben", ["bench-transfer"]),
+        ("bench-t", ["bench-transfer"]),
         ("check --req", ["--require-gpu"]),
         ("fix --installer po", ["poetry"]),
         ("rules gpu-too", ["gpu-too-new", "gpu-too-old"]),

@@ -96,7 +96,7 @@ def compiled(install, path, symbol):
 def test_a_package_compiled_for_another_torch(install, name, expected):
     library = compiled(install, f"{name}/_C.so", ABSENT)
     install.record(name, "2.11.0", [library])
-    diagnosed(install, expected, ABSENT, breaks=f"import torch, ctypes; ctypes.CDLL({str(library)!r})")
+    diagnosed(install, expected, "c10::NoSuchAllocator", breaks=f"import torch, ctypes; ctypes.CDLL({str(library)!r})")
 
 
 def test_an_extension_needs_only_one_of_its_variants_to_load(install):

@@ -155,7 +155,8 @@ def test_a_paste_from_a_jetson():
 
 def test_apex_never_comes_from_pypi():
     broken = [{"kind": "symbol", "path": "amp_C.so", "missing": "_ZN3c10"}]
-    (finding,) = report(ngc(package("apex", "0.1", link_problems=broken))).findings
+    (finding,) = report(ngc(package("apex", "0.1", link_problems=broken, asked_as="apex"))).findings
+    assert "start again from its image" in finding.fixes[0].title
     assert not re.search(r"pip install.* apex", words(finding))
 
 
