@@ -15,4 +15,5 @@ if "--fast" in sys.argv:
 else:
     python = prepare(".venv-test", "[test]")
 os.chdir(ROOT)
-become(str(python), "-m", "pytest", *arguments)
+# Each worker may hold several copies of torch in memory.
+become(str(python), "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
