@@ -113,10 +113,14 @@ class Install:
         site = site or self.site
         folder = site / f"{name.replace('-', '_')}-{version}.dist-info"
         folder.mkdir(parents=True)
-        headers = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+        headers = [
+            f"Name: {name}",
+            f"Version: {version}",
+            *(f"Requires-Dist: {requirement}" for requirement in requires),
+        ]
         (folder / "METADATA").write_text("\n".join(headers) + "\n")
         (folder / "INSTALLER").write_text("pip\n")
-        (folder / "RECORD").write_text("".join(f"{each.relative_to(site)},,{each.stat().st_size}\n" for each in files))
+        (folder / "RECORD").write_text("".join(f"{file.relative_to(site)},,{file.stat().st_size}\n" for file in files))
 
     def runs(self, code, **variables):
         return subprocess.run([self.python, "-c", code], capture_output=True, text=True, env=environment(**variables))

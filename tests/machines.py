@@ -52,7 +52,7 @@ def failed(name, error, device=None):
 def cards(*gpus, visible=None):
     """These GPUs, with CUDA seeing those at the `visible` positions."""
     seen = gpus if visible is None else [gpus[position] for position in visible]
-    devices = [{key: each[key] for key in ("name", "capability", "bus_id")} for each in seen]
+    devices = [{key: card[key] for key in ("name", "capability", "bus_id")} for card in seen]
     return {"gpus": list(gpus), "driver.libcuda.devices": devices or DROP, "driver.libcuda.init": 0 if devices else 100}
 
 

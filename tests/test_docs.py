@@ -26,7 +26,8 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -34,5 +35,6 @@ def test_every_command_and_option_is_in_the_manual(name):
     manual = "".join(page.read_text() for page in PAGES)
     command = commands.get_command(click.Context(commands), name)
     assert f"`envdoctor {name}" in (ROOT / "docs/commands.md").read_text()
-    flags = [max(each.opts, key=len) for each in command.params if isinstance(each, click.Option) and not each.hidden]
+    options = [parameter for parameter in command.params if isinstance(parameter, click.Option)]
+    flags = [max(option.opts, key=len) for option in options if not option.hidden]
     assert [flag for flag in flags if flag not in manual] == []

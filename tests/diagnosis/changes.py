@@ -111,7 +111,7 @@ def between(gbps, intact=True, outcome="ok"):
 
 
 def nvcc(version, *others):
-    found = [(version, True), *((each, False) for each in others)]
+    found = [(version, True), *((other, False) for other in others)]
     return {"toolkit.nvccs": [{"path": f"/opt/cuda-{v}/bin/nvcc", "version": v, "selected": s} for v, s in found if v]}
 
 

@@ -28,7 +28,7 @@ rows = pytest.mark.parametrize("row", ROWS, ids=lambda row: row.rule)
 @rows
 def test_one_fault_gives_one_alarm_with_a_fix(row):
     result = report(row.fault)
-    finding = next(each for each in result.findings if each.id == row.rule)
+    finding = next(finding for finding in result.findings if finding.id == row.rule)
     assert finding.severity == row.severity
     assert alarms(result) == ([] if row.severity == "info" else [row.rule])
     assert row.says in words(finding) + "\n"
@@ -50,7 +50,7 @@ def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
     observed = ("forked", "in-workers", "in-code", "in-code-late", "anomaly", "measured")
     observed += ("module-behind", "module-unregistered", "attribute-behind", "tensor-behind", "input-behind")
     observed += ("all-reduce", "shared", "segment")
-    seen = {id(each.case) for rule in rules for patient in patients for each in observe(rule, patient)}
+    seen = {id(holding.case) for rule in rules for patient in patients for holding in observe(rule, patient)}
     assert {book.families[name].name for name, rule in book.rules.items() if rule not in rules} <= {
         "code",
         "training",

@@ -17,7 +17,7 @@ def choose(*changes):
 
 
 def card(*capabilities):
-    return cards(*(gpu(index, capability=each) for index, each in enumerate(capabilities)))
+    return cards(*(gpu(index, capability=capability) for index, capability in enumerate(capabilities)))
 
 
 def python(version, **more):
@@ -65,7 +65,7 @@ def test_the_least_change(changes, expected):
 
 
 @given(
-    installed=st.sampled_from([each for each in tables.builds() if each.backend == "cuda"]),
+    installed=st.sampled_from([build for build in tables.builds() if build.backend == "cuda"]),
     sm=st.sampled_from([37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 120]),
     branch=st.sampled_from(tables.branches()),
     minor=st.integers(7, 15),
@@ -86,7 +86,7 @@ def test_an_offered_build_is_published_and_works(installed, sm, branch, minor, g
         return
     build, release = choice.build, choice.build.release
     assert build.published != "unconfirmed" and build.platform == installed.platform and build != installed
-    assert any(int(each) // 10 == sm // 10 and int(each) <= sm for each in build.sass.split())
+    assert any(int(target) // 10 == sm // 10 and int(target) <= sm for target in build.sass.split())
     assert numbers(release.python_min) <= (3, minor) <= numbers(release.python_max)
     assert build.platform == "windows" or numbers(glibc) >= numbers(release.min_glibc)
     assert numbers(choice.driver or version) >= numbers(tables.cuda(build.cuda).min_driver(build.platform == "windows"))

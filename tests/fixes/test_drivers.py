@@ -14,7 +14,7 @@ def system(name, version=None, *like, **more):
 
 def fix(device, *changes):
     findings = report(NO_GPU, bus("10de", device), torch("2.7.1", "11.8"), *changes).findings
-    return next(each for each in findings if each.id == "driver-missing").fixes[0]
+    return next(finding for finding in findings if finding.id == "driver-missing").fixes[0]
 
 
 @pytest.mark.parametrize(
@@ -90,4 +90,4 @@ def test_the_container_toolkit_is_installed_for_the_hosts_distribution():
 
 def test_every_recipe_cites_known_sources():
     everything = driver_recipes.load().driver + driver_recipes.load().container_toolkit
-    assert all(each.sources and set(each.sources) <= set(rulebook.builtin().sources) for each in everything)
+    assert all(recipe.sources and set(recipe.sources) <= set(rulebook.builtin().sources) for recipe in everything)

@@ -21,7 +21,7 @@ def compared(*reports, verbose=False):
 
 
 def facts(result):
-    return [each.fact for each in result.differences]
+    return [difference.fact for difference in result.differences]
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -71,7 +71,7 @@ def test_every_format_shows_values_as_text():
 
 
 def test_the_table_names_real_facts():
-    assert not any(why_not_a_fact(each.fact) for each in aspects() if not each.fact.endswith("."))
+    assert not any(why_not_a_fact(aspect.fact) for aspect in aspects() if not aspect.fact.endswith("."))
 
 
 def test_this_machine_against_a_paste(cuda_python, tmp_path):

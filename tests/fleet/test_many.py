@@ -34,7 +34,7 @@ def test_a_folder_of_tickets_gives_groups(tickets):
     done = lab.run("diff", tickets)
     assert done.returncode == 0 and len(done.stdout.splitlines()) < 25
     said = ("200 identical machines", "gpu[001-200].json", "Odd one out: gpu201.json", "580.20.01 (group 1: 580.65.06)")
-    assert [each for each in said if each not in done.stdout] == []
+    assert [phrase for phrase in said if phrase not in done.stdout] == []
 
 
 def test_the_json_keeps_one_value_for_each_machine_and_hides_the_hosts(tickets):

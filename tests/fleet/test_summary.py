@@ -50,7 +50,8 @@ def schema(name):
 def test_the_odd_one_out_and_how_it_differs(usual, odd, fact, value):
     result = fleet(usual, odd, usual, usual)
     assert [group.machines for group in result.groups] == [["gpu01", "gpu03", "gpu04"], ["gpu02"]]
-    assert {each.fact: each.value for each in result.groups[1].differences}[fact] == pytest.approx(value)
+    differing = {difference.fact: difference.value for difference in result.groups[1].differences}
+    assert differing[fact] == pytest.approx(value)
     assert all(word in shown(result) for word in ("gpu[01,03-04]", "Odd one out: gpu02", fact))
 
 
@@ -65,13 +66,13 @@ def test_what_differs_on_any_two_machines_makes_none_odd():
 def test_in_a_mixed_fleet_a_machine_is_held_against_its_own_kind():
     result = fleet({}, {}, {}, H100, H100, H100 | driver("580.95.05", "13.0"))
     assert [group.like for group in result.groups] == [None, 0, 1]
-    assert [each.fact for each in result.groups[2].differences] == ["driver.version"]
+    assert [difference.fact for difference in result.groups[2].differences] == ["driver.version"]
 
 
 def test_each_finding_comes_once_and_no_machine_gets_anothers_fix():
     blocking = env(CUDA_LAUNCH_BLOCKING="1")
     result = fleet(blocking, OLD_DRIVER, blocking | {"options.shell": "fish"}, blocking)
-    assert [(each.id, len(each.machines)) for each in result.findings] == [
+    assert [(finding.id, len(finding.machines)) for finding in result.findings] == [
         ("driver-too-old", 1),
         ("launch-blocking", 3),
     ]

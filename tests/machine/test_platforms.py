@@ -55,8 +55,8 @@ def test_a_mac_whose_gpu_does_not_is_not_told_to_find_an_nvidia_one(change, seve
 
 
 def test_a_mac_without_torch_and_an_intel_mac():
-    assert [each.id for each in report(MAC, NO_TORCH).findings] == ["torch-missing"]
-    assert [each.id for each in report(MAC, NO_MPS, {"machine.apple_silicon": False}).findings] == ["no-gpu"]
+    assert [finding.id for finding in report(MAC, NO_TORCH).findings] == ["torch-missing"]
+    assert [finding.id for finding in report(MAC, NO_MPS, {"machine.apple_silicon": False}).findings] == ["no-gpu"]
 
 
 @pytest.mark.parametrize(

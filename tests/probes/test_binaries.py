@@ -16,7 +16,8 @@ USER = "int wanted(void); int use(void) { return wanted(); }"
 def predicted(path):
     loader, library = Loader(), Elf(str(path))
     loader.load(library)
-    return [(each["kind"], each["missing"]) for each in loader.problems(loader.closure(library), lambda *_: True)]
+    found = loader.problems(loader.closure(library), lambda *_: True)
+    return [(problem["kind"], problem["missing"]) for problem in found]
 
 
 def really_loads(path):

@@ -58,7 +58,7 @@ def test_windows(platform, arch):
 def test_a_laptops_two_gpus():
     intel = [r"PCI\VEN_8086&DEV_A7A0&SUBSYS_0BF51028&REV_04", r"PCI\VEN_8086&DEV_A7A0&CC_030000"]
     nvidia = [r"PCI\VEN_10DE&DEV_28A0&SUBSYS_0BF51028", r"PCI\VEN_10DE&DEV_28A0&CC_030200"]
-    assert [each["device"] for each in pci.from_hardware_ids([intel, nvidia])] == ["a7a0", "28a0"]
+    assert [card["device"] for card in pci.from_hardware_ids([intel, nvidia])] == ["a7a0", "28a0"]
     assert pci.from_hardware_ids([]) is None
 
 
@@ -69,7 +69,7 @@ def test_the_newest_msvc_is_that_of_the_newest_toolset(tmp_path):
         "Program Files/Microsoft Visual Studio/18/Community/VC/Tools/MSVC/14.50.35717",
     ]
     assert toolkit.visual_studio(str(tmp_path)) is None
-    assert "14.50" in toolkit.visual_studio(tree(tmp_path, {f"{each}/bin/Hostx64/x64/cl.exe": "" for each in homes}))
+    assert "14.50" in toolkit.visual_studio(tree(tmp_path, {f"{home}/bin/Hostx64/x64/cl.exe": "" for home in homes}))
 
 
 def test_msvc_in_chinese_and_in_the_wrong_encoding():

@@ -22,7 +22,7 @@ def test_processes_whichever_version_of_the_call_the_driver_has(cuda_python, dri
 
 def test_processes_if_the_driver_drops_the_first_version(cuda_python):
     (gpu,) = facts(cuda_python, "a100 processes=11 nvml_unsupported=nvmlDeviceGetComputeRunningProcesses")["gpus"]
-    assert [each["pid"] for each in gpu["processes"]] == [11]
+    assert [process["pid"] for process in gpu["processes"]] == [11]
 
 
 def test_wddm_and_a_name_that_is_not_utf8(cuda_python):
@@ -53,7 +53,7 @@ def test_mig_has_no_instance_only_if_nvml_says_so(cuda_python, scenario, expecte
 def test_gpus_that_differ_only_in_a_long_pci_domain(cuda_python):
     found = facts(cuda_python, "a100 gpu_count=2 pci_bus=1 gpu1.pci_domain=65536")
     for devices in (found["gpus"], found["driver"]["libcuda"]["devices"]):
-        assert [each["bus_id"] for each in devices] == ["0000:01:00.0", "10000:01:00.0"]
+        assert [device["bus_id"] for device in devices] == ["0000:01:00.0", "10000:01:00.0"]
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ def test_only_the_programs_name_is_kept(command, expected):
 
 
 def test_the_bytes_of_old_bindings():
-    assert [nvml._text(each) for each in (b"Tesla T4", b"\xf8\x95\xa0\x81", 7)] == ["Tesla T4", None, 7]
+    assert [nvml._text(answer) for answer in (b"Tesla T4", b"\xf8\x95\xa0\x81", 7)] == ["Tesla T4", None, 7]

@@ -20,7 +20,7 @@ def device(address, kind, vendor, model):
 def test_the_bus_shows_gpus_of_any_vendor_and_not_their_sound_chips(tmp_path):
     files = device("01.0", "0x030200", "0x10de", "0x20b0") | device("01.1", "0x040300", "0x10de", "0x1aef")
     root = tree(tmp_path, files | device("02.0", "0x120000", "0x1002", "0x74a1"))
-    assert [(each["vendor"], each["device"]) for each in pci.from_sysfs(root)] == [("10de", "20b0"), ("1002", "74a1")]
+    assert [(card["vendor"], card["device"]) for card in pci.from_sysfs(root)] == [("10de", "20b0"), ("1002", "74a1")]
 
 
 def test_a_hidden_bus_is_unknown_and_not_empty(tmp_path):
@@ -96,8 +96,8 @@ def test_cuda_home_outranks_path(tmp_path, monkeypatch, compiler):
         (tmp_path / version / "bin/nvcc").chmod(0o755)
     monkeypatch.setenv("CUDA_HOME", str(tmp_path / "12.4"))
     monkeypatch.setenv("PATH", str(tmp_path / "11.8/bin"))
-    ours = [each for each in toolkit.observe()["nvccs"] if each["path"].startswith(str(tmp_path))]
-    assert [(each["version"], each["selected"]) for each in ours] == [("12.4", True), ("11.8", False)]
+    ours = [nvcc for nvcc in toolkit.observe()["nvccs"] if nvcc["path"].startswith(str(tmp_path))]
+    assert [(nvcc["version"], nvcc["selected"]) for nvcc in ours] == [("12.4", True), ("11.8", False)]
 
 
 @pytest.mark.parametrize(

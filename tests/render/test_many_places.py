@@ -25,7 +25,7 @@ def at(line, severity="warning"):
 @pytest.mark.parametrize("form", ["__str__", "to_markdown", "to_html"])
 def test_what_places_share_is_said_once_and_each_keeps_its_own(form):
     text = getattr(report(*map(at, range(10, 40))), form)().split("</head>")[-1]
-    assert [text.count(each) for each in ("A title (30 places)", "Why.", "Give up")] == [1, 1, 1]
+    assert [text.count(phrase) for phrase in ("A title (30 places)", "Why.", "Give up")] == [1, 1, 1]
     assert all(f"a.py:{line}" in text and f"Own {line}." in text and f"new({line})" in text for line in range(10, 40))
 
 

@@ -13,4 +13,4 @@ def test_a_notebook_shows_the_report_and_keeps_its_own_style():
     assert "torch==2.14.1+cu126" in page and "restart the kernel" in page
     assert "<img" not in page and "<html" not in page
     selectors = re.findall(r"([^{}]+)\{", re.search(r"(?s)<style>(.*)</style>", page)[1])
-    assert {each.split()[0] for group in selectors for each in group.split(",")} == {".envdoctor"}
+    assert {selector.split()[0] for group in selectors for selector in group.split(",")} == {".envdoctor"}

@@ -44,7 +44,9 @@ def plan(*changes):
 
 
 def wants(*ranges, marker=None):
-    listed = [{"package": f"pkg{n}", "version": "1", "range": each, "marker": marker} for n, each in enumerate(ranges)]
+    listed = [
+        {"package": f"pkg{n}", "version": "1", "range": wanted, "marker": marker} for n, wanted in enumerate(ranges)
+    ]
     return {"torch.wanted_by": listed}
 
 
@@ -236,7 +238,9 @@ def test_a_new_environment_and_a_sites_rule_are_never_applied(tmp_path):
     assert (result.operations, result.steps[0].held) == ([], "it comes from a site's rule file")
 
 
-CUDA_BUILDS = [each for each in tables.builds() if each.sass and each.release.python_min and each.backend == "cuda"]
+CUDA_BUILDS = [
+    build for build in tables.builds() if build.sass and build.release.python_min and build.backend == "cuda"
+]
 PLATFORMS = {"windows": WINDOWS, "linux-aarch64": {"machine.arch": "aarch64"}, "linux-x86_64": {}}
 
 
@@ -282,7 +286,7 @@ def test_the_offered_build_exists_and_the_plan_clears_what_it_set_out_to(
     if not leads:
         return
     (lead,) = leads
-    conda = any(each.kind == "conda" for each in lead.fix.operations)
+    conda = any(operation.kind == "conda" for operation in lead.fix.operations)
     key = (lead.fix.install.torch, lead.fix.install.variant, before.platform)
     (build,) = [
         b for b in (tables.conda_builds() if conda else tables.builds()) if (b.torch, b.variant, b.platform) == key

@@ -7,7 +7,7 @@ FORGE = "https://conda.anaconda.org/conda-forge"
 
 def way_back(before, now, touched=None):
     snapshot = Snapshot("envdoctor.snapshot/1", before, {}, touched)
-    return [f"{each.kind} {each.verb} {' '.join(each.arguments)}" for each in reversal.way_back(snapshot, now)]
+    return [f"{step.kind} {step.verb} {' '.join(step.arguments)}" for step in reversal.way_back(snapshot, now)]
 
 
 def test_each_package_comes_back_from_where_it_came_after_the_additions_are_gone():
@@ -35,7 +35,8 @@ def test_what_the_user_installed_since_stays():
 
 def test_a_build_of_ones_own_cannot_be_fetched_again():
     versions = ["2.9.1", "2.9.1+cu126", "2.9.0a0+git1234", "2.10.0.dev20260101+cu130", "2.5.0+nv24.8"]
-    assert [reversal.can_be_fetched(Installed("torch", each)) for each in versions] == [True, True, False, False, False]
+    fetchable = [reversal.can_be_fetched(Installed("torch", version)) for version in versions]
+    assert fetchable == [True, True, False, False, False]
 
 
 def test_condas_history_loses_the_repair_and_the_undo_and_keeps_what_lies_between(tmp_path):

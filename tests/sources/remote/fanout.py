@@ -42,7 +42,7 @@ def forward(rank, task):
 
 
 threading.Thread(target=feed, daemon=True).start()
-threads = [threading.Thread(target=forward, args=each) for each in enumerate(tasks)]
+threads = [threading.Thread(target=forward, args=numbered_task) for numbered_task in enumerate(tasks)]
 for thread in threads:
     thread.start()
 for thread in threads:

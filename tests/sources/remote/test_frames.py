@@ -26,7 +26,7 @@ def shuffled(streams, chance):
     """Each stream keeps its own order."""
     turns = [iterator for stream in streams for iterator in [iter(stream)] * len(stream)]
     chance.shuffle(turns)
-    return [next(each) for each in turns]
+    return [next(iterator) for iterator in turns]
 
 
 def pieces(line, chance):

@@ -18,7 +18,7 @@ def test_a_module_imports_only_the_standard_library_and_the_bundle(path):
     packed = {f"envdoctor.{name.replace('/', '.')}" for name in bundle.PORTABLE}
     for node in ast.walk(ast.parse(OURS[path], feature_version=(3, 7))):
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for name in (".".join(filter(None, [getattr(node, "module", ""), each.name])) for each in node.names):
+            for name in (".".join(filter(None, [getattr(node, "module", ""), alias.name])) for alias in node.names):
                 inside = {name, name.rpartition(".")[0]} & packed
                 assert inside or name in NOT_THERE or name.partition(".")[0] in sys.stdlib_module_names
 

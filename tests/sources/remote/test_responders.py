@@ -23,7 +23,7 @@ def answers(lines, failure=None):
     responders = Responders("launch")
     for line in lines:
         responders.read(line)
-    return [(each.host, each.rank, each.record is not None) for each in responders.answers(failure)]
+    return [(answer.host, answer.rank, answer.record is not None) for answer in responders.answers(failure)]
 
 
 def test_clones_with_one_name_and_one_process_id_are_two_machines():
