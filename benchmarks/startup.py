@@ -1,6 +1,6 @@
 """Times envdoctor against bare torch and collect_env, in turns within one run, and prints the ratios.
 
-Usage: python benchmarks/startup.py [--python PYTHON_WITH_TORCH] [--rounds N]
+Usage: python benchmarks/startup.py [--python PYTHON_WITH_TORCH] [--stack PYTHON_WITH_VLLM] [--rounds N]
 With no GPU, run it under the simulator: tests/gpusim/gpusim a100 -- python benchmarks/startup.py
 """
 
@@ -51,8 +51,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--stack", help="the interpreter of a large environment, such as vLLM's, to time as well")
     options = parser.parse_args()
-    check = [str(Path(sys.executable).with_name("envdoctor")), "check", "--python", options.python]
+    envdoctor = str(Path(sys.executable).with_name("envdoctor"))
+    check = [envdoctor, "check", "--python", options.python]
     commands = {
         "import torch": [options.python, "-c", "import torch"],
         "check --quick": [*check, "--quick"],
@@ -60,17 +62,22 @@ def main() -> None:
         "check": check,
         "collect_env": [options.python, "-W", "ignore", "-m", "torch.utils.collect_env"],
     }
-    # The first round only warms the disk cache.
-    rounds = [{name: seconds(argv) for name, argv in commands.items()} for _ in range(options.rounds + 1)][1:]
-    for name, baseline in [
+    pairs = [
         ("check --quick", "import torch"),
         ("check", "bare kernels"),
         ("check --quick", "collect_env"),
         ("check", "collect_env"),
-    ]:
+    ]
+    if options.stack:
+        commands["its import torch"] = [options.stack, "-c", "import torch"]
+        commands["stack --quick"] = [envdoctor, "check", "--quick", "--python", options.stack]
+        pairs.append(("stack --quick", "its import torch"))
+    # The first round only warms the disk cache.
+    rounds = [{name: seconds(argv) for name, argv in commands.items()} for _ in range(options.rounds + 1)][1:]
+    for name, baseline in pairs:
         ratios = [timings[name] / timings[baseline] for timings in rounds]
         print(
-            f"{name:14} {statistics.median(ratios):.2f} x {baseline:13} (from {min(ratios):.2f} to {max(ratios):.2f})"
+            f"{name:14} {statistics.median(ratios):.2f} x {baseline:16} (from {min(ratios):.2f} to {max(ratios):.2f})"
         )
     if sys.platform == "linux":
         peak = max(peak_mb(commands["check --quick"]) for _ in range(3))

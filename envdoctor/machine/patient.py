@@ -241,12 +241,12 @@ class Patient(Hardware):
         error = self.error_on(gpu)
         if "no kernel image" in error and self.facts.environment.get("CUDA_FORCE_PTX_JIT") != "1":
             return "none"
-        if listed == "ptx" and any(
-            stage.name in KERNEL_STAGES and stage.outcome == "failed" for stage in self.stages_on(gpu)
-        ):
+        outcomes = {(stage.name, stage.outcome) for stage in self.stages_on(gpu)}
+        if listed == "ptx" and any((name, "failed") in outcomes for name in KERNEL_STAGES):
             return "none"
-        ran = any(stage.name == "kernel" and stage.outcome == "ok" for stage in self.stages_on(gpu))
-        return None if listed == "none" and ran and not error else listed
+        if listed == "none" and ("kernel", "ok") in outcomes and not error:
+            return None
+        return listed
 
     def busy(self, gpu: Gpu) -> bool:
         if self.pasted:  # what fills the GPU in a paste of nvidia-smi is most often the program itself

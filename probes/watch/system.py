@@ -65,7 +65,9 @@ def processor_seconds(thread: int) -> float | None:
 
 def allowed_cores() -> list[int]:
     """Returns the numbers of the processors that this process may run on, on Linux."""
-    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    if sys.platform == "linux":
+        return sorted(os.sched_getaffinity(0))
+    return []
 
 
 def core_quota() -> float | None:

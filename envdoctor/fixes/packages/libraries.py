@@ -132,13 +132,23 @@ def _cuda_of(name: str, libraries: list[str], target: Target, patient: Patient) 
 
 def _beside_torch(name: str, libraries: list[str], cuda: int, target: Target, patient: Patient) -> Fix:
     """Returns the fix that keeps this build of the package, and overwrites none of torch's libraries."""
-    entry, commands = patient.entry(name), Commands(patient)
+    entry = patient.entry(name)
     torch_cuda = major(target.cuda) if target.torch else None
     other_major = torch_cuda not in (None, cuda)
     if entry.with_cuda and "{cuda}" in entry.with_cuda:
         return with_cuda(name, torch_cuda or cuda, patient)
+    if entry.with_cuda and other_major:
+        return _in_its_own_environment(name, entry, cuda, patient)
     if entry.with_cuda:
-        return _in_its_own_environment(name, entry, cuda, patient) if other_major else with_cuda(name, cuda, patient)
+        return with_cuda(name, cuda, patient)
+    return _with_nvidias_wheels(name, libraries, cuda, other_major, target, patient)
+
+
+def _with_nvidias_wheels(
+    name: str, libraries: list[str], cuda: int, other_major: bool, target: Target, patient: Patient
+) -> Fix:
+    """Returns the fix for a package that does not bring its libraries. `other_major` says that torch's CUDA differs."""
+    entry, commands = patient.entry(name), Commands(patient)
     cudnn = [library for library in libraries if _folder(library) == "cudnn"]
     clashes = cudnn and target.cudnn and (other_major or _number(cudnn[0]) != target.cudnn)
     # A paste may not show torch, whose own cuDNN another one would overwrite.
