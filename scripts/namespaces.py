@@ -105,3 +105,7 @@ class Namespaces:
                     names |= self._imported(statement, member)
                 found.update(name for name in names if not name.startswith("__"))
         return found
+
+    def statements(self, module: str) -> list[ast.stmt]:
+        """Returns what runs at a module's top level."""
+        return [statement for member in self._files.get(module, []) for statement in self._parsed(member)]

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin
 
 from packaging.requirements import Requirement
-from packaging.utils import parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from probes import fatbin, torch_files
@@ -71,7 +71,10 @@ def wheels(index: str, package: str, platforms: dict[str, str] = PLATFORMS) -> l
     for url in links(f"{index}/{package}/"):
         if not url.endswith(".whl"):
             continue
-        _, version, _, tags = parse_wheel_filename(unquote(url.rpartition("/")[2]))
+        try:
+            _, version, _, tags = parse_wheel_filename(unquote(url.rpartition("/")[2]))
+        except InvalidWheelFilename:  # PyPI once took any name
+            continue
         tag, python = min(tags, key=str), None
         if tag.interpreter.startswith("cp3") and tag.abi.startswith("cp"):
             python = "3." + tag.interpreter.removeprefix("cp3") + ("t" if tag.abi.endswith("t") else "")

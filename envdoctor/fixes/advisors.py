@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from envdoctor.fixes import containers, library_path, system, toolkit, windows
 from envdoctor.fixes.packages import advisors as packages
-from envdoctor.fixes.packages import pasted
+from envdoctor.fixes.packages import pasted, versions
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import history, rocm, vendors
 from envdoctor.fixes.values import Values
@@ -68,7 +68,9 @@ ADVISORS: dict[Advice, Advisor] = {
     "source-build": Advisor(pasted.source_build, "Compile the package on this system"),
     "prebuilt": Advisor(pasted.prebuilt, "Install a prebuilt wheel instead"),
     "missing-module": Advisor(pasted.missing_module, "Install the package, for the Python that ran"),
-    "matching-versions": Advisor(pasted.matching_versions, "Upgrade both packages, so that they match"),
+    "dated-release": Advisor(versions.dated_release, "Install a release that has what the code uses"),
+    "traceback-packages": Advisor(versions.traceback_packages, "Upgrade the packages in which the traceback ends"),
+    "matching-versions": Advisor(versions.matching_versions, "Upgrade both packages, so that they match"),
     "without-isolation": Advisor(pasted.without_isolation, "Build it against the installed PyTorch"),
     "library-wheel": Advisor(pasted.library_wheel, "Install NVIDIA's wheel of the library, and put it on the path"),
     "system-library": Advisor(pasted.system_library, "Install the system's package that has the library"),

@@ -29,7 +29,9 @@ def _providers() -> dict[str, Provider]:
 
 def of_module(module: str) -> Provider | None:
     """Returns what brings a well-known module, or the package that the module is part of."""
-    return _providers().get(module) or _providers().get(module.partition(".")[0])
+    while module and module not in _providers():
+        module = module.rpartition(".")[0]
+    return _providers().get(module)
 
 
 def of_package(name: str) -> Provider | None:

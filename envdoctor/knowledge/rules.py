@@ -49,6 +49,8 @@ Advice = Literal[
     "source-build",
     "missing-module",
     "matching-versions",
+    "dated-release",
+    "traceback-packages",
     "without-isolation",
     "library-wheel",
     "system-library",

@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 
 from envdoctor.base.versions import local, numbers
+from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Signs, sign
 from envdoctor.knowledge import packages, providers, tables
 from envdoctor.machine import Patient
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.facts import Paste
+from envdoctor.model.facts.pasted import Lack
 
 # Other rules know these, and their parts.
 TORCH_ITSELF = ("torch", "torchgen")
@@ -19,6 +21,7 @@ COMPILED = re.compile(r"(?i)(^|\.)_(C|ext)$|cuda|rasteriz|knn|deformable|chamfer
 OWN_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "modules", "core", "common", "config", "configs")
 # Modules that Python has only if their libraries' headers were there when it was compiled.
 PARTS_OF_PYTHON = ("_lzma", "_bz2", "_sqlite3", "_ctypes", "_ssl", "_tkinter", "tkinter", "_curses")
+UNIX_ONLY = ("fcntl", "resource", "pwd", "grp", "termios")
 # Few packages have wheels for a Python before it is about this many releases old.
 RECENT_PYTHON = (3, 13)
 
@@ -66,7 +69,7 @@ def _unknown_module(module: str, paste: Paste) -> Signs:
 
 def _not_imported(module: str, paste: Paste, patient: Patient) -> Signs:
     name, provider = _missing_package(paste, patient), providers.of_module(module)
-    if name == "triton" and patient.windows:  # triton-windows has that finding
+    if module in UNIX_ONLY or module == "pip" or (name == "triton" and patient.windows):  # other rules know these
         return
     is_known = packages.distribution_of(module.partition(".")[0], patient.known) in patient.known or provider
     if name and _runs_here(name, patient):
@@ -97,20 +100,22 @@ def package_missing(patient: Patient, paste: Paste) -> Signs:
 
 
 def package_unsupported(patient: Patient, paste: Paste) -> Signs:
-    for name in {paste.building, paste.unavailable, _missing_package(paste, patient)}:
-        if name and not _runs_here(name, patient):
+    lacks_a_part = packages.distribution_of((paste.missing_module or "").partition(".")[0], patient.known)
+    for name in sorted(filter(None, {paste.building, paste.unavailable, lacks_a_part})):
+        if not _runs_here(name, patient):
             system = "Windows" if patient.windows else "macOS"
             yield sign("other-system", "error", package=name, system=system)
 
 
 def package_version(patient: Patient, paste: Paste) -> Signs:
-    """Yields the package that is installed, and lacks a module or is not in the range that an error names."""
-    top, _, part = (paste.missing_module or "").partition(".")
-    name = packages.distribution_of(top, patient.known)
-    provider = providers.of_module(top)
-    has_its_own_rule = top in TORCH_ITSELF or name in (*COMPANIONS, "triton", "numpy") or COMPILED.search(part)
-    if part and not has_its_own_rule and (name in patient.known or (provider and provider.compiled == "no")):
-        yield sign("no-module", module=top, missing=paste.missing_module)
+    module = paste.missing_module or ""
+    provider = providers.of_module(module)
+    is_compiled = COMPILED.search(module.partition(".")[2]) or (provider and provider.compiled == "yes")
+    parent, _, part = module.rpartition(".")
+    if parent and not is_compiled and not (provider and provider.module == module):
+        yield from release_for(Lack("name", parent, part), patient)
+    elif paste.lack:
+        yield from release_for(paste.lack, patient)
     asked = _asked_for(paste, patient)
     # A release of a compiled package may bring another torch.
     if asked and paste.asked_range and not patient.entry(asked).libraries:
@@ -129,7 +134,8 @@ def extension_abi(patient: Patient, paste: Paste) -> Signs:
     top, _, part = module.partition(".")
     name = packages.distribution_of(top, patient.known)
     is_compiled_part = module in patient.entry(name).other_modules or COMPILED.search(part)
-    if is_compiled_part and name in patient.known and name not in (*COMPANIONS, "numpy", "triton"):
+    is_extension = name in patient.known and name not in (*COMPANIONS, "numpy", "triton", "apex")
+    if is_compiled_part and is_extension and _runs_here(name, patient):
         yield sign("no-library", package=name, module=module)
 
 

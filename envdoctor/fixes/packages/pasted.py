@@ -1,38 +1,44 @@
 """Advice about a package that a pasted error names, where the text may show neither its version nor torch's."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from envdoctor.base.text import listing
 from envdoctor.base.versions import major
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import libraries, releases, replacement
 from envdoctor.fixes.packages.releases import Target
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.values import Values, distinct
-from envdoctor.knowledge import package_builds, packages, providers
+from envdoctor.knowledge import package_builds, providers
 from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import Patient
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
 
-FROM_PRIVATE_MODULE = re.compile(r"cannot import name '\w+' from '[\w.]*\._\w")
+# For a package that is known only by its folder, whose name may be a stranger's on PyPI.
+FROM_ITS_SOURCE = (
+    "Install it again from where you got it, with `pip install --force-reinstall --no-deps --no-cache-dir "
+    "--no-build-isolation`, or take a wheel that is built for this PyTorch and CUDA."
+)
 
 
-def _with_version(name: str, patient: Patient) -> str:
+def with_version(name: str, patient: Patient) -> str:
     version = replacement.version_of(name, patient)
     return f"{name}=={version}" if version else name
 
 
-def _pins_torch(name: str) -> bool:
+def is_well_known(name: str, patient: Patient) -> bool:
+    return name in patient.known or providers.of_package(name) is not None
+
+
+def pins_torch(name: str) -> bool:
     return any(release.name == name and release.torch.startswith("==") for release in package_builds.releases())
 
 
 def _with_its_own_installer(name: str, entry: Entry, patient: Patient) -> Fix:
     assert entry.own_installer
-    commands, wanted = Commands(patient), _with_version(name, patient)
+    commands, wanted = Commands(patient), with_version(name, patient)
     commands.pip("uninstall", name)
     commands.pip("install", "--upgrade", entry.own_installer.package)
     commands.run(commands.tools.python, "-m", entry.own_installer.module, "install", "--no-cache-dir", wanted)
@@ -51,7 +57,7 @@ def without(name: str, patient: Patient) -> Iterator[Fix]:
 
 def _with_the_torch_that_it_pins(name: str, patient: Patient) -> Fix:
     commands = Commands(patient)
-    commands.pip("install", "--force-reinstall", _with_version(name, patient))
+    commands.pip("install", "--force-reinstall", with_version(name, patient))
     commands.note("This replaces PyTorch. To keep the present one for other work, do it in a new environment.")
     return commands.fix(f"Reinstall {name}, with the very PyTorch that it is built for")
 
@@ -89,6 +95,9 @@ def _rebuilt(name: str, patient: Patient) -> Iterator[Fix]:
     if provider and provider.compiled == "yes":
         yield _compiled(provider, patient, afresh=True)
         return
+    if not (is_well_known(name, patient) or patient.package(name)):
+        yield Fix(f"Rebuild {name} against this PyTorch, or uninstall it if you do not use it", [], FROM_ITS_SOURCE)
+        return
     elsewhere = _published_somewhere(entry, target)
     for fix in replacement.fixes(name, target, patient):
         compiles = any("--no-binary" in operation.arguments for operation in fix.operations)
@@ -122,7 +131,7 @@ def replacements(name: str, patient: Patient) -> Iterator[Fix]:
     is_published = target.torch and releases.published(entry, target, None, patient)
     if entry.table_from and not has_a_release:
         yield from without(name, patient)
-        yield _with_the_torch_that_it_pins(name, patient) if _pins_torch(name) else _upgraded(name, patient)
+        yield _with_the_torch_that_it_pins(name, patient) if pins_torch(name) else _upgraded(name, patient)
         return
     if entry.own_installer:
         yield _with_its_own_installer(name, entry, patient)
@@ -137,7 +146,7 @@ def newer_package(patient: Patient, values: Values) -> Iterator[Fix]:
     for name in distinct(values, "package")[:1]:
         entry, target = patient.entry(name), Target.present(patient)
         release = releases.fitting(entry, target, patient) if target.torch else None
-        if _pins_torch(name) and entry.instead:  # each of its releases is for one torch
+        if pins_torch(name) and entry.instead:  # each of its releases is for one torch
             yield from without(name, patient)
         if release and release.version != replacement.version_of(name, patient):
             yield replacement.from_pypi(name, release, target, patient)
@@ -168,7 +177,7 @@ def _first_time(name: str, patient: Patient) -> Iterator[Fix]:
         yield commands.fix(f"Install {name}")
     else:
         commands.pip("install", entry.with_cuda.replace("{cuda}", _cuda_major(target)) if entry.with_cuda else name)
-        if _pins_torch(name):
+        if pins_torch(name):
             commands.note("It asks for one release of PyTorch. Add torch and your version, so that pip keeps yours.")
         yield commands.fix(f"Install {name}")
 
@@ -180,7 +189,8 @@ def _cuda_major(target: Target) -> str:
 def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields the install of a well-known package. Any other name in a paste may be a stranger's on PyPI."""
     name = distinct(values, "package")[0]
-    provider = None if name in patient.known else providers.of_package(name)
+    by_module = providers.of_module(values[0].get("module") or "")
+    provider = None if name in patient.known else by_module or providers.of_package(name)
     if provider and provider.compiled == "yes":
         yield _compiled(provider, patient, afresh=False)
     elif provider:
@@ -192,54 +202,6 @@ def missing_module(patient: Patient, values: Values) -> Iterator[Fix]:
         yield from torch.matching_companions(patient, values)
     else:
         yield from _first_time(name, patient)
-
-
-def _distribution(module: str, patient: Patient) -> str:
-    provider = providers.of_module(module) or providers.of_package(module)
-    if module == "google":  # a namespace, whose own name on PyPI is something else
-        return "protobuf"
-    return provider.name if provider else packages.distribution_of(module, patient.known)
-
-
-def _importer(provider: str, patient: Patient) -> str | None:
-    """Returns the installed package whose code asked for the name, unless the program's own did."""
-    error = patient.facts.paste and patient.facts.paste.error
-    if not error or error.in_program:
-        return None
-    names = [_distribution(name, patient) for name in error.packages]
-    return next((name for name in reversed(names) if name not in (provider, "torch", *COMPANIONS)), None)
-
-
-def _lacks_its_own_part(provider: str, patient: Patient) -> bool:
-    """Says whether a package fails to import a name from a private module of its own."""
-    error = patient.facts.paste and patient.facts.paste.error
-    if not error or error.in_program or not FROM_PRIVATE_MODULE.search(error.origin.text or ""):
-        return False
-    return not error.packages or _distribution(error.packages[-1], patient) == provider
-
-
-def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
-    """Yields the fix for a package that lacks a name which other code expects of it."""
-    provider, commands = _distribution(distinct(values, "module")[0], patient), Commands(patient)
-    importer = _importer(provider, patient)
-    names = [name for name in (importer, provider) if name and replacement.NAME.fullmatch(name)]
-    if provider not in names:
-        return
-    if _lacks_its_own_part(provider, patient):
-        commands.pip("install", "--force-reinstall", "--no-deps", _with_version(provider, patient))
-        commands.note(
-            "In a notebook, it may be enough to restart the kernel: an install does not replace what is loaded."
-        )
-        yield commands.fix(f"Reinstall {provider}, whose files are of two releases")
-        return
-    # An upgrade of such a package would take torch with it.
-    keeps_torch = ["--no-deps"] if importer is None and _pins_torch(provider) else []
-    commands.pip("install", "--upgrade", *keeps_torch, *names)
-    commands.note(
-        f"If {provider} is the newest already, the name was removed: downgrade it to the release that your "
-        "project's requirements.txt names, or update the project."
-    )
-    yield commands.fix(f"Upgrade {listing(names)}" + (", so that they match" if importer else ""))
 
 
 def without_isolation(patient: Patient, _: Values) -> Iterator[Fix]:

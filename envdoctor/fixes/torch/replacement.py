@@ -113,6 +113,8 @@ def _install_from_the_index(commands: Commands, build: Build, names: list[str]) 
 def _unseen(commands: Commands, build: Build) -> None:
     """Notes what a paste does not show, and the reader must make sure of."""
     patient, row = commands.patient, tables.cuda(build.cuda)
+    if patient.facts.torch.backend is None and patient.facts.live.available is False and not patient.windows:
+        commands.note("Do this only if torch.cuda.is_available() is False there, although nvidia-smi works.")
     if patient.ceiling is None and row:
         commands.note(f"It needs driver {row.min_driver(patient.windows_driver)} or later.")
     if not patient.capabilities:

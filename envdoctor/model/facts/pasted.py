@@ -39,6 +39,14 @@ class Raised(Record, frozen=True):
     in_program: bool = False
 
 
+class Lack(Record, frozen=True):
+    """A `name` that code expected of its `owner`: a module's name, a function's keyword, or a class's attribute."""
+
+    kind: Literal["name", "keyword", "attribute"]
+    owner: str
+    name: str
+
+
 class Reported(Record, frozen=True):
     """A finding in an envdoctor report whose facts were not pasted, or were not whole."""
 
@@ -65,6 +73,7 @@ class Paste(Record, frozen=True):
     `unavailable` is what it found no release of: with `unavailable_release`, only not the one that was wanted.
     `offered_torch` is the oldest and newest torch that it did find.
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
+    `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
@@ -90,6 +99,10 @@ class Paste(Record, frozen=True):
     torch_lacks_gpu: bool | None = None
     offered_torch: list[Public] = []
     missing_module: str | None = None
+    lack: Lack | None = None
+    plug_in: str | None = None
+    in_model_code: bool | None = None
+    raised_on_import: bool | None = None
     misses_own_folder: bool | None = None
     asked_for: Public | None = None
     asked_range: Public | None = None

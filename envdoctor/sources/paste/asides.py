@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from envdoctor.knowledge import symptoms
+from envdoctor.sources.paste.notes import Sheet
 from envdoctor.sources.paste.text import Text
 
 MOST_OF_A_KIND = 200
@@ -44,3 +45,11 @@ def meant(text: Text, pattern: str) -> Iterator[re.Match[str]]:
 def first(text: Text, pattern: str) -> re.Match[str] | None:
     """Returns the match that is most likely the program's failure."""
     return next(meant(text, pattern), None)
+
+
+def failure(sheet: Sheet, pattern: str) -> re.Match[str] | None:
+    """Returns the first match, unless the program went on from that, and then failed for another reason."""
+    match = first(sheet.text, pattern)
+    if match and is_survived(sheet.text, match) and sheet.notes.get("paste.fatal"):
+        return None
+    return match

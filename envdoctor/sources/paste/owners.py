@@ -12,7 +12,7 @@ INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]+([A-Za-z_]\w*)")
 # Python's own library, and the code that it makes up.
 PYTHONS_OWN = re.compile(r"(?i)^<frozen|[/\\]lib(?:64)?[/\\]+(?:python3[.\d]*t?[/\\]+)?[\w/\\]+\.py$")
 # A compiled module beside its package is named after it, as in chamfer_cuda and fused_layer_norm_C.
-COMPILED_SUFFIX = re.compile(r"_(\d_)?(cuda|C)$")
+COMPILED_SUFFIX = re.compile(r"_(\d_)?(cuda|C|ext|extensions|kernels)$")
 
 
 def of_module(module: str, known: Mapping[str, Entry]) -> str:
@@ -22,7 +22,8 @@ def of_module(module: str, known: Mapping[str, Entry]) -> str:
         return name
     if provider := providers.of_module(module):
         return provider.name
-    return packages.distribution_of(COMPILED_SUFFIX.sub("", module), known)
+    stem = COMPILED_SUFFIX.sub("", module)
+    return of_module(stem, known) if stem != module else name
 
 
 def of_file(path: str, known: Mapping[str, Entry]) -> str | None:

@@ -8,11 +8,11 @@ from envdoctor.sources.paste import owners
 from envdoctor.sources.paste.notes import Sheet
 
 QUOTE = "[`'\"]?"
-NAME = rf"{QUOTE}(?P<name>[A-Za-z][\w-]{{1,40}})"
+NAME = rf"{QUOTE}(?P<name>[A-Za-z][\w-]{{1,40}})(?![\w+/-])"
 RANGE = r"(?P<range>(?:,? ?[<>=!]=?\d[\d.]{0,12}(?<!\.)){0,4})"
-# Most telling first.
+# Most telling first. A launcher quotes the command that failed, as "python -m pip install", and does not ask for it.
 REQUESTS = (
-    rf"pip3? install (?:-U |--upgrade )?{NAME}{RANGE}",
+    rf"(?<!-m )pip3? install (?:-U |--upgrade )?{NAME}{RANGE}",
     rf"(?i:install|upgrade to|requires?|needs?) (?:the )?{NAME}{RANGE}",  # "Please install mmdet>=2.10.0, <=2.11.0"
     rf"(?<![\w-]){NAME}{RANGE}{QUOTE} (?:package |library )?(?:must be installed|is not installed|is required)",
     rf"(?<![\w-]){NAME}(?=[<>]=?\d){RANGE}",  # "diffusers>=0.25.0 requirement not satisfied"

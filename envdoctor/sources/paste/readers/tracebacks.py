@@ -53,6 +53,9 @@ FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load fail
 # An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
 REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)):\s|\A|["`])"""
 MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
+PLUG_IN = re.compile(r"[/\\](?:custom_nodes|extensions)[/\\]+([\w.-]{1,80})[/\\]")
+# transformers keeps the code that comes with a model in this folder.
+MODEL_CODE = "transformers_modules"
 MISSING_LIBRARY = r"(?P<value>lib[\w.+-]{1,60}\.so(?:\.\d{1,3}){0,3}): cannot open"
 REACH = 240
 LONGEST_TRACEBACK = 20_000  # characters
@@ -99,20 +102,12 @@ def _error(sheet: Sheet) -> re.Match[str] | None:
     return None
 
 
-def _failure(sheet: Sheet, pattern: str) -> re.Match[str] | None:
-    """Returns the first match, unless the program went on from that, and then failed for another reason."""
-    match = asides.first(sheet.text, pattern)
-    if match and asides.is_survived(sheet.text, match) and sheet.notes.get("paste.fatal"):
-        return None
-    return match
-
-
 def _blame_the_library(sheet: Sheet) -> None:
     for pattern in UNLOADABLE:
-        if match := _failure(sheet, pattern):
+        if match := asides.failure(sheet, pattern):
             sheet.add(match, "paste.failing_package", owners.of_file(match["path"], sheet.known))
     for pattern in (COMPILED_MODULE, FAILED_IMPORT):
-        if match := _failure(sheet, pattern):
+        if match := asides.failure(sheet, pattern):
             package = owners.of_module(match["value"], sheet.known)
             if package not in sheet.known:
                 package = owners.of_module(match["value"].lower(), sheet.known)
@@ -133,7 +128,7 @@ def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
 
 
 def _missing_module(sheet: Sheet) -> None:
-    match = _failure(sheet, MISSING_MODULE)
+    match = asides.failure(sheet, MISSING_MODULE)
     if not match:
         return
     sheet.add(match, "paste.missing_module", match["value"].rstrip("."))
@@ -143,13 +138,26 @@ def _missing_module(sheet: Sheet) -> None:
             sheet.add(match, "paste.misses_own_folder", True)
 
 
+def _whose_code(sheet: Sheet, error: re.Match[str]) -> None:
+    """Notes code in the traceback that is released apart from the program that runs it."""
+    for path in reversed(_frames(sheet, error)):
+        if (plug_in := PLUG_IN.search(path)) and not owners.INSTALLED.search(path):
+            sheet.add(error, "paste.plug_in", plug_in[1])
+        if MODEL_CODE in path:
+            sheet.add(error, "paste.in_model_code", True)
+    before = sheet.text.text[max(0, error.start() - LONGEST_GAP) : error.start()]
+    if "in <module>" in before.rpartition('File "')[2]:
+        sheet.add(error, "paste.raised_on_import", True)
+
+
 def read(sheet: Sheet) -> None:
     exception = _error(sheet)
     if exception:
         requests.note(sheet, exception)
+        _whose_code(sheet, exception)
     _blame_the_library(sheet)
-    if error := _failure(sheet, NAMELESS) or exception:
+    if error := asides.failure(sheet, NAMELESS) or exception:
         _blame_the_frames(sheet, error)
-    if match := _failure(sheet, MISSING_LIBRARY):
+    if match := asides.failure(sheet, MISSING_LIBRARY):
         sheet.add(match, "paste.missing_library", match["value"])
     _missing_module(sheet)
