@@ -44,6 +44,19 @@ class Commands(click.Group):
         command: click.Command = getattr(import_module(f"envdoctor.cli.{name}"), name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in COMMANDS or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        from difflib import get_close_matches
+
+        if similar := get_close_matches(args[0], COMMANDS, 1):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {similar[0]}?")
+        if os.path.isfile(args[0]):
+            ctx.fail(f"No such command {args[0]!r}. Give a report to `envdoctor explain`, or code to `envdoctor scan`.")
+        ctx.fail(f"No such command {args[0]!r}. To examine a package, use `envdoctor check PACKAGE`.")
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(envdoctor.__version__, message="envdoctor %(version)s")

@@ -10,6 +10,7 @@ from envdoctor.knowledge.packages import Entry
 from envdoctor.knowledge.rules import PLACEHOLDER, Case, Remedy, Rule, Signature
 from envdoctor.model.facts import Facts
 
+GROUP = re.compile(r"\(\?P<(\w+)>")
 # Pairs of a key and what is wrong with it.
 Mistakes = Iterator[tuple[str, str]]
 
@@ -34,11 +35,23 @@ def _in_conditions(key: str, conditions: list[Condition]) -> Mistakes:
             yield f"{place}.version", f'{condition.version!r} is not a range such as ">=550,<570"'
 
 
-def _in_placeholders(key: str, texts: Iterable[str | None], builtin: bool) -> Mistakes:
+def _from_signatures(rule: Rule) -> set[str]:
+    """Returns the placeholders that a rule's signatures can fill."""
+    names = {"error"}
+    for case in rule.case:
+        for signature, pattern in zip(case.signatures, case.patterns, strict=True):
+            names.update(GROUP.findall(pattern))
+            if isinstance(signature, Signature):
+                names.update(signature.values)
+    return names
+
+
+def _in_placeholders(key: str, texts: Iterable[str | None], rule: Rule, builtin: bool) -> Mistakes:
+    given = _from_signatures(rule)
     for text in texts:
         for name in PLACEHOLDER.findall(text or ""):
             from_detector = builtin and name.partition(".")[0] not in Facts.__struct_fields__
-            if name != "error" and not from_detector and (reason := why_not_a_fact(name)):
+            if name not in given and not from_detector and (reason := why_not_a_fact(name)):
                 yield key, reason
 
 
@@ -51,14 +64,14 @@ def _in_signature(key: str, signature: str | Signature) -> Mistakes:
         yield key, f"{signature.pattern} does not match its example"
 
 
-def _in_case(key: str, case: Case, builtin: bool) -> Mistakes:
+def _in_case(key: str, case: Case, rule: Rule, builtin: bool) -> Mistakes:
     if case.computed and not (builtin and case.name):
         yield key, "needs 'when' or 'signatures'"
     yield from _in_conditions(f"{key}.when", case.when)
     yield from _in_conditions(f"{key}.unless", case.unless)
     for signature in case.signatures:
         yield from _in_signature(f"{key}.signatures", signature)
-    yield from _in_placeholders(f"{key}.evidence", [case.evidence, case.title], builtin)
+    yield from _in_placeholders(f"{key}.evidence", [case.evidence, case.title], rule, builtin)
 
 
 def _in_remedy(key: str, remedy: Remedy, rule: Rule, builtin: bool) -> Mistakes:
@@ -71,7 +84,7 @@ def _in_remedy(key: str, remedy: Remedy, rule: Rule, builtin: bool) -> Mistakes:
         yield f"{key}.pip", "give either the arguments of one call, or a list of them for each call"
     yield from _in_conditions(f"{key}.when", remedy.when)
     yield from _in_conditions(f"{key}.unless", remedy.unless)
-    yield from _in_placeholders(key, [*remedy.texts, remedy.note], builtin)
+    yield from _in_placeholders(key, [*remedy.texts, remedy.note], rule, builtin)
 
 
 def mistakes(rule: Rule, ids: Container[str], builtin: bool) -> Mistakes:
@@ -80,11 +93,11 @@ def mistakes(rule: Rule, ids: Container[str], builtin: bool) -> Mistakes:
         if name not in ids:
             yield "supersedes", f"there is no rule {name}"
     yield from _in_conditions("error_when", rule.error_when)
-    yield from _in_placeholders("title", [rule.title], builtin)
+    yield from _in_placeholders("title", [rule.title], rule, builtin)
     if all(case.supporting for case in rule.case):
         yield "case", "needs one that is not merely supporting"
     for position, case in enumerate(rule.case):
-        yield from _in_case(f"case[{position}]", case, builtin)
+        yield from _in_case(f"case[{position}]", case, rule, builtin)
     for position, remedy in enumerate(rule.fix):
         yield from _in_remedy(f"fix[{position}]", remedy, rule, builtin)
 

@@ -209,3 +209,11 @@ def test_explain_reads_stdin():
     text = "GPU: Tesla P40\ntorch 2.14.1+cu130\n".encode("utf-16")
     done = subprocess.run([*lab.ENVDOCTOR, "explain", "-", "--format", "markdown"], input=text, capture_output=True)
     assert done.returncode == 1 and done.stdout.startswith(b"### PyTorch cannot run on this GPU")
+
+
+@pytest.mark.parametrize(
+    ("word", "hint"), [("vllm", "envdoctor check PACKAGE"), ("expain", "mean explain?"), (__file__, "envdoctor scan")]
+)
+def test_a_word_that_is_no_command_gets_a_hint(word, hint):
+    done = lab.run(word)
+    assert (done.returncode, done.stderr.count("\n"), hint in done.stderr) == (2, 1, True)

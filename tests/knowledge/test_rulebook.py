@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from envdoctor import InputError
+from envdoctor import InputError, pipeline
 from envdoctor.base import limits, resources
 from envdoctor.diagnosis.detectors import DETECTORS
 from envdoctor.diagnosis.detectors.pasted import FOR_PASTES
@@ -136,3 +136,19 @@ def test_a_sites_rule_replaces_a_built_in_one_of_its_id_but_not_another_sites(tm
     assert book.rules["gpu-busy"].title.startswith("This node") and diagnose(facts, book).findings == []
     with pytest.raises(InputError, match="there is already a rule gpu-busy"):
         rulebook.load([tmp_path / "site.toml"] * 2)
+
+
+def test_a_sites_signature_fills_placeholders(tmp_path):
+    book = load(
+        tmp_path,
+        """[[rule]]
+id = "licence"
+severity = "error"
+title = "{server} refuses {tool}"
+[[rule.case]]
+signatures = [{ pattern = 'no seat on (?P<server>\\w+)', example = "no seat on a", values = { tool = "solver" } }]
+evidence = "{error}"
+""",
+    )
+    (finding,) = pipeline.explain([("log", "RuntimeError: no seat on lic2")], book, False).findings
+    assert finding.title == "lic2 refuses solver"
