@@ -52,10 +52,12 @@ class Commands(click.Group):
         from difflib import get_close_matches
 
         if similar := get_close_matches(args[0], COMMANDS, 1):
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {similar[0]}?")
-        if os.path.isfile(args[0]):
-            ctx.fail(f"No such command {args[0]!r}. Give a report to `envdoctor explain`, or code to `envdoctor scan`.")
-        ctx.fail(f"No such command {args[0]!r}. To examine a package, use `envdoctor check PACKAGE`.")
+            hint = f"Did you mean {similar[0]}?"
+        elif os.path.isfile(args[0]):
+            hint = "Give a report to `envdoctor explain`, or code to `envdoctor scan`."
+        else:
+            hint = "To examine a package, use `envdoctor check PACKAGE`."
+        raise click.UsageError(f"No such command {args[0]!r}. {hint}", ctx)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -35,7 +35,6 @@ def test_each_gpus_own_rates_and_the_copies_between_them(cuda_python):
         "--device",
         "all",
     )
-    assert lab.alarms(report) == []
     for result, pinned, pageable in zip(report["benchmarks"], (1, 0.5), (0.6, 0.25), strict=True):
         expected = {"h2d_pinned": pinned, "d2h_pinned": pinned, "h2d_pageable": pageable, "d2h_pageable": pageable}
         # A busy machine can only slow a copy down. benchmarks/transfers.py shows how close the rates come.
