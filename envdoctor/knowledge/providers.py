@@ -1,4 +1,4 @@
-"""What to install for a module or a system library that is missing, where its name does not say."""
+"""What to install for a module, a command or a system library that is missing, where its name does not say."""
 
 import re
 from functools import cache
@@ -22,6 +22,13 @@ class Provider(msgspec.Struct, frozen=True):
         return re.split(r"[^\w.-]", self.requirement)[0]
 
 
+class Script(msgspec.Struct, frozen=True):
+    """The `requirement` that installs a command."""
+
+    command: str
+    requirement: str
+
+
 @cache
 def _providers() -> dict[str, Provider]:
     return {row.module: row for row in tables.read("modules.tsv", Provider)}
@@ -40,6 +47,11 @@ def of_package(name: str) -> Provider | None:
         if name in (provider.name, normalised(provider.module)):
             return provider
     return None
+
+
+def of_command(command: str) -> str | None:
+    """Returns the requirement that brings a well-known command."""
+    return next((row.requirement for row in tables.read("scripts.tsv", Script) if row.command == command), None)
 
 
 def of_library(library: str) -> System | None:

@@ -56,7 +56,7 @@ def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
         "training",
         "distributed",
         "history",  # in test_history.py
-        *("memory", "features", "toolkit"),  # test_signatures.py pastes the example of every signature
+        *("memory", "features", "toolkit", "downloads"),  # test_signatures.py pastes the example of every signature
     }
     assert [
         (r.id, case.evidence, case.signatures)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from envdoctor.base.versions import local, numbers
+from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Signs, sign
 from envdoctor.knowledge import packages, providers, tables
@@ -156,15 +157,27 @@ def system_lib(patient: Patient, paste: Paste) -> Signs:
 
 
 def _newest_python(release: tables.Release) -> dict[str, str]:
-    oldest, newest = release.python_min, release.python_max
-    return {"oldest": oldest, "newest": newest, "release": release.torch, "python_to_use": newest}
+    # Wheels for the newest Python often come to Linux first.
+    on_windows = [python for python in release.pypi_pythons_windows.split() if not python.endswith("t")]
+    to_use = on_windows[-1] if on_windows else release.python_max
+    return {
+        "oldest": release.python_min,
+        "newest": release.python_max,
+        "release": release.torch,
+        "python_to_use": to_use,
+    }
+
+
+def _index_has(release: tables.Release, offered: str) -> bool:
+    """Says whether the index that offered a version, as its tag tells, has a release for some Python."""
+    variants = [build.variant for build in tables.builds_of(release.torch)]
+    return not local(offered) or local(offered) in variants
 
 
 def python_unsupported(patient: Patient, paste: Paste) -> Signs:
     wanted = numbers(paste.wanted_torch)[:3]
     pinned = tables.releases().get(".".join(map(str, wanted)))
-    # With a tag, what pip offers may be only what one index has.
-    if pinned and paste.offered_torch and not patient.python_tag and not local(paste.offered_torch[0]):
+    if pinned and paste.offered_torch and not patient.python_tag and _index_has(pinned, paste.offered_torch[0]):
         oldest, newest = map(numbers, paste.offered_torch)
         if not oldest <= wanted <= newest:
             yield sign(
@@ -187,12 +200,17 @@ def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
     has_driver = facts.machine.os != "linux" or facts.driver.version
     if facts.torch.backend is None and facts.live.available is False and has_driver:
         yield sign("unavailable")
+    elif facts.torch.backend is None and facts.live.available is None and paste.on_cpu and not paste.fatal:
+        yield sign("on-cpu")
 
 
 def build_failed(patient: Patient, paste: Paste) -> Signs:
     entry = patient.entry(paste.building or "")
     if (entry.published or entry.table_from) and _runs_here(entry.name, patient):
         yield sign("has-wheels", package=entry.name)
+    elif paste.building and paste.building not in patient.known:
+        provider = providers.of_package(paste.building)
+        yield sign("no-wheel" if provider and provider.compiled == "no" else "project", name=paste.building)
 
 
 FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
@@ -205,4 +223,5 @@ FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
     "python-unsupported": python_unsupported,
     "torch-cpu-build": torch_cpu_build,
     "build-failed": build_failed,
+    "start-failed": start_failed,
 }

@@ -92,11 +92,16 @@ def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
     yield commands.fix(f"Upgrade {listing(names)}" + (", so that they match" if importer else ""))
 
 
+def _upgrades_cleanly(name: str, patient: Patient) -> bool:
+    """Says whether a package is plain Python, or else brings the torch that it is built for."""
+    return not patient.entry(name).libraries or (pins_torch(name) and not patient.entry(name).instead)
+
+
 def traceback_packages(patient: Patient, _: Values) -> Iterator[Fix]:
     """Yields the upgrade of the two well-known packages in which a traceback ends."""
     error = patient.facts.paste and patient.facts.paste.error
     holders = [name for name in (error.packages if error else []) if name not in ("torch", *COMPANIONS, "numpy")]
-    names = [name for name in holders[-2:] if is_well_known(name, patient) and not patient.entry(name).libraries]
+    names = [name for name in holders[-2:] if is_well_known(name, patient) and _upgrades_cleanly(name, patient)]
     if not error or error.in_program or not names or names[-1] != holders[-1]:
         return
     commands = _upgrade(names, patient)

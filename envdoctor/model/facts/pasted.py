@@ -75,6 +75,7 @@ class Paste(Record, frozen=True):
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
+    `on_cpu` says that the program chose the CPU, and did not say why.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
@@ -99,6 +100,8 @@ class Paste(Record, frozen=True):
     torch_lacks_gpu: bool | None = None
     offered_torch: list[Public] = []
     missing_module: str | None = None
+    missing_command: str | None = None
+    on_cpu: bool | None = None
     lack: Lack | None = None
     plug_in: str | None = None
     in_model_code: bool | None = None

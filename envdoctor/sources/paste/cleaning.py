@@ -28,6 +28,8 @@ WINDOWS_PATH = re.compile(r"(?:[A-Za-z]:|packages)\\(?![\\n])|packages\\n[uv]")
 ESCAPED_BREAK = re.compile(r"(?<!\\)(?:\\r)?\\n")
 # Colab and VS Code copy a frame's file as a link: [/usr/lib/x.py](https://localhost:8080/#).
 LINKED_FILE = re.compile(r"\[([^\]\n]{1,400})\]\((?:https://localhost|vscode-|file:)[^)\s]{0,800}\)")
+# onnxruntime logs in UTF-16 on Windows, and the console shows a space after each character.
+SPACED_OUT = re.compile(r"(?:[^ ] (?:  )?){40,}[^ ]?")
 KEY = re.compile(r"[\w ]{2,30}: ")
 USUAL_WIDTHS = (80, 100, 120, 132)
 
@@ -40,6 +42,7 @@ def plain(text: str) -> str:
 def clean(line: str) -> str:
     """Returns one line without its prefixes, Markdown's bold and links, and what an escaped string leaves behind."""
     line = PREFIX.sub("", plain(line))
+    line = SPACED_OUT.sub(lambda spaced: spaced[0][::2], line) if " o n n x " in line else line
     if "](" in line:
         line = LINKED_FILE.sub(r"\1", line)
     return line.replace("**", "").replace("\\'", "'").replace('\\"', '"').replace("#012", " ").rstrip()

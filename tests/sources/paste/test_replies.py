@@ -72,3 +72,16 @@ def test_a_warning_that_torch_gives_wrongly_is_not_put_on_an_extension():
     warning = "Tesla T4 with CUDA capability sm_75 is not compatible with the current PyTorch installation.\n"
     supported = "The current PyTorch install supports CUDA capabilities sm_37 sm_50 sm_60 sm_70.\n"
     assert "extension-abi" not in [finding.id for finding in explained(warning + supported).findings]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-bash: If: command not found",
+        "AssertionError: the warm-up failed\nKilled\n",
+        "Using device: cpu\nKeyError: 'image'",
+        "Using CPU offload for the optimizer",
+    ],
+)
+def test_what_only_looks_like_a_cause_gets_no_guess(text):
+    assert explained(text).findings == []

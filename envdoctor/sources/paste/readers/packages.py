@@ -32,13 +32,17 @@ WANTED = (
     r"(?:(?:requirement|distribution found for|no version of|Distribution) `?torch==|candidates for torch \("
     r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))" + RELEASE
 )
-UNAVAILABLE = r"(?:satisfies the requirement|No matching distribution found for) " + NAME + r"(?P<pin>[<>=~])?"
+UNAVAILABLE = (
+    r"(?:satisfies the requirement|No matching distribution found for) " + NAME + r"(?![\w.-])(?P<pin>[<>=~])?"
+)
 # The first and last release that pip could have had instead.
 OFFERED = r"requirement torch(?![\w-])\S{0,40} \(from versions: (\d[\w.+]{2,40})(?:,[^)]{0,6000}?(\d[\w.+]{2,40}))??\)"
 # The package that was being compiled when pip or uv gave up.
 BUILDING = (
     r"(?:Failed building (?:wheel|editable) for|Failed to build(?: installable wheels[^\n(]{0,60}\()?) ?[`']?" + NAME,
     r"(?:Building (?:wheel|editable)|setup\.py install) for " + NAME + r"[^\n]{0,40}(?:error|did not run)",
+    r"Could not build wheels for " + NAME,
+    r"ninja: error: '\S{0,80}pip-install-\w{1,12}[/\\](?P<name>[A-Za-z][\w-]{1,40})_[\da-f]{32}",
     r"Collecting " + NAME + r"(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
 )
 

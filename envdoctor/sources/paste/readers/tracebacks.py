@@ -2,6 +2,7 @@
 
 import re
 
+from envdoctor.knowledge import providers
 from envdoctor.model.facts.pasted import Raised
 from envdoctor.sources.paste import asides, owners
 from envdoctor.sources.paste.notes import Sheet
@@ -50,6 +51,8 @@ NAMELESS = r"cannot open shared object|DLL load failed|no kernel image is avail|
 COMPILED_MODULE = r"DLL load failed while importing (?P<value>\w{1,60})"
 # A program that catches the error often names the package: "Can't import SageAttention: DLL load failed".
 FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load failed|lib\S{1,60} cannot open)"
+# Or the message is about the package itself.
+SUBJECT = r"while importing '(?P<value>[\w-]{1,60})'\. Disabling|(?P<own>\w{1,60}) is not compiled with GPU"
 # An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
 REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)):\s|\A|["`])"""
 MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
@@ -112,6 +115,10 @@ def _blame_the_library(sheet: Sheet) -> None:
             if package not in sheet.known:
                 package = owners.of_module(match["value"].lower(), sheet.known)
             sheet.add(match, "paste.failing_package", package if package in sheet.known else None)
+    if match := sheet.first(SUBJECT):
+        package = owners.of_module((match["value"] or match["own"]).lower().replace("-", "_"), sheet.known)
+        is_well_known = package in sheet.known or providers.of_package(package)
+        sheet.add(match, "paste.failing_package", package if is_well_known else None)
 
 
 def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
