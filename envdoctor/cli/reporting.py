@@ -29,7 +29,7 @@ PROBING = [
         "--python",
         metavar="PATH",
         shell_complete=options.paths,
-        help="The interpreter or environment to examine. By default: the active one, ./.venv, "
+        help="The interpreter, environment or portable application to examine. By default: the active one, ./.venv, "
         "envdoctor's own if it has torch, or the first on PATH.",
     ),
     click.option(

@@ -1,4 +1,4 @@
-"""The script that fills the table of names, against an index on loopback."""
+"""The scripts that fill the tables of names, against an index on loopback."""
 
 import subprocess
 import sys
@@ -36,4 +36,22 @@ def test_each_name_gets_the_series_in_which_it_came_and_went(tmp_path):
         "torch|2.1|2.2|_C compiled",
         "torch|2.2||back",
         "torch.ops||2.2|unlisted",
+    ]
+
+
+def test_a_librarys_keywords_and_attributes_are_dated_too(tmp_path):
+    releases = {
+        "0.4.0": "class Trainer:\n  def __init__(self, tokenizer): self.old_name = 1\ndef load(token, **more): ...",
+        "0.5.0": "class Trainer:\n  def __init__(self, processor): ...\ndef load(**more): ...",
+    }
+    for version, source in releases.items():
+        wheel(tmp_path / "trl", "trl", version, {"trl/__init__.py": source.encode()})
+    table = tmp_path / "history.tsv"
+    with served(tmp_path) as url:
+        script = ROOT / "scripts/make_library_history.py"
+        subprocess.run([sys.executable, script, "--pypi", url, "--table", table], check=True)
+    assert table.read_text().replace("\t", "|").splitlines()[1:] == [
+        "trl:||0.5|old_name",
+        "trl:Trainer.__init__||0.5|tokenizer",
+        "trl:Trainer.__init__|0.5||processor",
     ]
