@@ -88,7 +88,7 @@ def _signs(rule: Rule, patient: Patient) -> list[Sign]:
 
 def _is_better_known(case: Case, patient: Patient) -> bool:
     """Whether a package was tried here, so that its files and its failure say more than the error's wording does."""
-    if not patient.facts.attempts or not case.signatures:
+    if not patient.facts.attempts:
         return False
     blamed = patient.package(_blamed(patient).get("package", ""))
     return case.guess or bool(case.blames and blamed and blamed.link_problems)
@@ -96,7 +96,7 @@ def _is_better_known(case: Case, patient: Patient) -> bool:
 
 def _stated(case: Case, patient: Patient) -> list[Sign]:
     """Returns a sign if a case with conditions or signatures holds."""
-    if not allowed(case.when, case.unless, patient.facts) or _is_better_known(case, patient):
+    if not allowed(case.when, case.unless, patient.facts):
         return []
     if case.signatures:
         values = _error(case, patient)
@@ -108,6 +108,8 @@ def observe(rule: Rule, patient: Patient) -> Iterator[Seen]:
     """Yields the cases of a rule that hold, in the order of the rule file."""
     computed = _signs(rule, patient)
     for case in rule.case:
+        if _is_better_known(case, patient):
+            continue
         signs = [sign for sign in computed if sign.case == case.name] if case.computed else _stated(case, patient)
         for sign in signs:
             seen = Seen(case, sign.values, sign.severity or case.severity or rule.severity, sign.location, sign.change)

@@ -92,9 +92,9 @@ def _start(command: Sequence[str], folder: Path) -> "subprocess.Popen[bytes]":
 def _parents() -> dict[int, int]:
     """Returns the parent of every living process on the machine."""
     rows = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            rows.append([path.parent.name.encode(), *path.read_bytes().rpartition(b")")[2].split()[:2]])
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # it may have ended
+            rows.append([folder.name.encode(), *(folder / "stat").read_bytes().rpartition(b")")[2].split()[:2]])
     if not rows and sys.platform != "win32":
         with contextlib.suppress(OSError):
             listed = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "stat=", "-o", "ppid="], capture_output=True)

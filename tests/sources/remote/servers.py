@@ -36,9 +36,9 @@ def free_ports(count):
 def marked(mark):
     """The living processes that have this text in their environment."""
     found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            found += [int(path.parent.name)] if mark.encode() in path.read_bytes() else []
+            found += [int(folder.name)] if mark.encode() in (folder / "environ").read_bytes() else []
     return found
 
 
