@@ -47,7 +47,8 @@ def root_causes(findings: list[Finding], book: Rulebook) -> list[Finding]:
                     del kept[other]
                     evidence += effect.evidence[:1] if effect.severity != "info" else []
         kept[position] = replace(cause, evidence=list(dict.fromkeys(evidence)))
-    return sorted(kept.values(), key=_rank)
+    # Among the infos, a failed trial is the one that was asked about.
+    return sorted(kept.values(), key=lambda finding: (_rank(finding), finding.id != "package-failed"))
 
 
 def is_settled_by_a_build(rule: Rule, fix: Fix) -> bool:
