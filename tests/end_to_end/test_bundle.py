@@ -86,7 +86,7 @@ def test_the_interleaved_lines_of_srun_are_a_summary(printed):
 def test_so_are_the_blocks_of_mpirun_which_end_in_the_middle_of_a_line(printed):
     blocks = [printed[at : at + 4096] for at in range(0, len(printed), 4096)]
     lines = (f"[1,{rank}]<stdout>:{line}" for block in blocks for rank in (0, 1) for line in block.splitlines(True))
-    assert [each.report.facts for each in explained("".join(lines)).machines] == [explained(printed).facts] * 2
+    assert [machine.report.facts for machine in explained("".join(lines)).machines] == [explained(printed).facts] * 2
 
 
 def test_output_that_is_cut_short_or_altered_is_refused(printed):

@@ -21,7 +21,7 @@ COMMAND = Path(sys.executable).with_name("envdoctor")
 def sound(report):
     """Whether every probe, and each of its stages, went through."""
     facts = report["facts"]
-    return {each["outcome"] for each in [*facts["probes"].values(), *facts["stages"]]} == {"ok"}
+    return {part["outcome"] for part in [*facts["probes"].values(), *facts["stages"]]} == {"ok"}
 
 
 @pytest.fixture(scope="module")

@@ -66,7 +66,7 @@ def test_every_stage_runs_on_every_gpu(cuda_python):
     stages = ["context", "kernel", "matmul", "convolution", "round-trip", "transfer", "link"]
     for device in (0, 1):
         assert [
-            each["name"] for each in facts["stages"] if each.get("device") == device and each["outcome"] == "ok"
+            stage["name"] for stage in facts["stages"] if stage.get("device") == device and stage["outcome"] == "ok"
         ] == stages
     first, second = facts["live"]["devices"]
     assert (first["name"], first["link"]["gen"], second["name"], second["link"]["gen"]) == (
@@ -86,7 +86,7 @@ def test_a_nearly_full_gpu_is_left_alone_and_the_fix_selects_the_free_one(cuda_p
     assert "process 77" in " ".join(report["findings"][0]["evidence"])
     fixed = ["sh", "-c", "; ".join([*report["findings"][0]["fixes"][0]["commands"], 'exec "$@"']), "sh"]
     after = lab.check(cuda_python, inside=machine + fixed)
-    assert (after["verdict"], [each["name"] for each in after["facts"]["live"]["devices"]]) == ("ok", ["Tesla T4"])
+    assert (after["verdict"], [gpu["name"] for gpu in after["facts"]["live"]["devices"]]) == ("ok", ["Tesla T4"])
 
 
 @pytest.mark.parametrize("form", ["json", "markdown", "html"])

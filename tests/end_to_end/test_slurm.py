@@ -39,23 +39,23 @@ def queue(cluster):
 def test_the_odd_nodes_out(cluster, cuda_python, tmp_path):
     via = srun(tmp_path, "--label -N 4 --ntasks-per-node 1", on("a100"), on("driver535"), on("a100"), on("gtx1080"))
     fleet = lab.check(cuda_python, "--quick", "--via", via, **cluster)
-    assert [(each["machines"], [d["fact"] for d in each["differences"][:1]]) for each in fleet["groups"]] == [
+    assert [(group["machines"], [d["fact"] for d in group["differences"][:1]]) for group in fleet["groups"]] == [
         (["gpu01", "gpu03"], []),
         (["gpu02"], ["driver.version"]),
         (["gpu04"], ["gpus.capability"]),
     ]
-    errors = {each["id"]: each["machines"] for each in fleet["findings"] if each["severity"] == "error"}
+    errors = {found["id"]: found["machines"] for found in fleet["findings"] if found["severity"] == "error"}
     assert (errors, fleet["unreached"]) == ({"driver-too-old": ["gpu02"], "gpu-too-old": ["gpu04"]}, [])
 
 
 def test_two_tasks_of_one_node_launch_kernels_on_their_own_gpus(cluster, cuda_python, tmp_path):
     via = srun(tmp_path, "--unbuffered -N 1 -n 2 -w gpu03", on("a100"), on("pcie-x1"))
     fleet = lab.check(cuda_python, "--via", via, "--ignore", "persistence-off", **cluster)
-    assert [(each["machines"], each["findings"]) for each in fleet["groups"]] == [
+    assert [(group["machines"], group["findings"]) for group in fleet["groups"]] == [
         (["gpu03#0"], []),
         (["gpu03#1"], ["pcie-degraded"]),
     ]
-    width = next(each for each in fleet["groups"][1]["differences"] if each["fact"].endswith("link.width"))
+    width = next(row for row in fleet["groups"][1]["differences"] if row["fact"].endswith("link.width"))
     assert (width["value"], width["usual"]) == (1, 16)
 
 
@@ -63,8 +63,8 @@ def test_nodes_that_hang_die_or_lack_python_are_named(cluster, tmp_path):
     tasks = ('exec "$@"', "exec sleep 600", "exit 3", 'PATH=/nowhere exec "$@"')
     via = srun(tmp_path, "-N 4", *tasks)
     fleet = lab.check("python3", "--quick", "--timeout", "6", "--via", via, cwd=tmp_path, MARK=tmp_path, **cluster)
-    assert [each["name"] for each in fleet["machines"]] == ["gpu01"]
-    reasons = {each["name"]: each["reason"] for each in fleet["unreached"]}
+    assert [machine["name"] for machine in fleet["machines"]] == ["gpu01"]
+    reasons = {machine["name"]: machine["reason"] for machine in fleet["unreached"]}
     assert set(reasons) == {"gpu02", "gpu03", "gpu04"} and "no Python" in reasons["gpu04"]
     assert eventually(lambda: not marked(f"MARK={tmp_path}") and not queue(cluster))
 

@@ -52,7 +52,7 @@ def test_hosts_that_refuse_or_hang_are_named_and_cost_no_other_its_result(ssh, e
     saved = tmp_path / "fleet.json"
     done = lab.run("--quick", "--python", empty.python, "--timeout", "5", *vias, "--no-redact", "-o", saved)
     fleet = json.loads(saved.read_text())
-    assert (done.returncode, [each["via"] for each in fleet["machines"]]) == (1, [f"{ssh} box"])
+    assert (done.returncode, [machine["via"] for machine in fleet["machines"]]) == (1, [f"{ssh} box"])
     refusing, silent, deaf = fleet["unreached"]
     assert "Connection refused" in refusing["output"][-1] and "deadline" in silent["reason"]
     assert "pass stdin" in deaf["reason"] and "Zebulon" in deaf["output"][0]

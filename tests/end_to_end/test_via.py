@@ -42,7 +42,7 @@ def test_a_path_with_spaces_survives_any_number_of_shells(tmp_path, shells):
 
 def test_fixes_are_for_the_far_machines_shell(empty):
     report = check(empty.python, "env SHELL=/usr/bin/fish CUDA_LAUNCH_BLOCKING=1 " + shlex.join(simulated("a100")))
-    (finding,) = (each for each in report["findings"] if each["id"] == "launch-blocking")
+    (finding,) = (found for found in report["findings"] if found["id"] == "launch-blocking")
     assert finding["fixes"][0]["commands"] == ["set -e CUDA_LAUNCH_BLOCKING"]
 
 
@@ -100,8 +100,8 @@ def test_a_launcher_that_hangs_or_floods_costs_no_other_its_result(empty, tmp_pa
     flooding = script(tmp_path / "flooding", "while :; do echo @ed.; sleep 0.01; done")
     vias = [f"env MARK={tmp_path} {stubborn}", flooding, "env", "/no/such/launcher"]
     fleet = check(empty.python, *vias, flags=("--quick", "--timeout", "4"))
-    assert [each["via"] for each in fleet["machines"]] == ["env"]
-    assert ["deadline" in each["reason"] for each in fleet["unreached"]] == [True, True, False]
+    assert [machine["via"] for machine in fleet["machines"]] == ["env"]
+    assert ["deadline" in machine["reason"] for machine in fleet["unreached"]] == [True, True, False]
     assert eventually(lambda: not marked(f"MARK={tmp_path}"), 5)
 
 
@@ -183,7 +183,7 @@ def test_a_python_that_is_too_old(tmp_path):
 def test_bandwidth_tells_a_machine_from_its_like(cuda_python):
     vias = [shlex.join(simulated(f"a100 skip_copy_above_mib=0 pinned_gbps={rate}")) for rate in (20, 2)]
     fleet = check(cuda_python, *vias, flags=("--model", "1MB", "--repeat", "3"), command="bench-transfer")
-    fast, slow = (each["name"] for each in fleet["machines"])
+    fast, slow = (machine["name"] for machine in fleet["machines"])
     assert [group["machines"] for group in fleet["groups"]] == [[fast], [slow]]
-    (rate,) = (each for each in fleet["groups"][1]["differences"] if each["fact"] == "benchmarks.gbps.h2d_pinned")
+    (rate,) = (row for row in fleet["groups"][1]["differences"] if row["fact"] == "benchmarks.gbps.h2d_pinned")
     assert rate["value"] <= 2.1 < rate["usual"]

@@ -59,7 +59,7 @@ def check(wine, *flags, **variables):
 def test_a_laptop_with_the_torch_of_pypi(wine):
     report = check(wine)
     facts = report["facts"]
-    assert {each["outcome"] for each in [*facts["probes"].values(), *facts["stages"]]} == {"ok"}
+    assert {part["outcome"] for part in [*facts["probes"].values(), *facts["stages"]]} == {"ok"}
     assert (facts["machine"]["os"], facts["machine"]["arch"]) == ("windows", "x86_64")
     assert facts["driver"]["libcuda"]["path"].lower() == r"c:\windows\system32\nvcuda.dll"
     (gpu,) = facts["gpus"]

@@ -44,7 +44,7 @@ def add(tmp_path, compiler):
             done = subprocess.run(command, capture_output=True, text=True)
             added = {}
             for name in ("torch_releases", "torch_builds"):
-                before, after = ((each / f"{name}.tsv").read_text() for each in (ROOT / "knowledge/tables", tables))
+                before, after = ((folder / f"{name}.tsv").read_text() for folder in (ROOT / "knowledge/tables", tables))
                 assert after.startswith(before)
                 added[name] = [line.replace("\t", "|") for line in after[len(before) :].splitlines()]
             return done, added

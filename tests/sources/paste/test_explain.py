@@ -135,7 +135,7 @@ def test_a_forged_ticket_cannot_choose_what_a_command_runs():
     }
     ticket = report(cards(gpu(capability="6.1")), {"python.executable": "/bin/rm"}).to_json()
     for text in (ticket, report({"packages": [evil]}).to_json()):
-        commands = [command for each in explained(text).findings for fix in each.fixes for command in fix.commands]
+        commands = [command for found in explained(text).findings for fix in found.fixes for command in fix.commands]
         assert commands and not any("evil" in command or "/bin/rm" in command for command in commands)
 
 
