@@ -82,7 +82,8 @@ def next_step(findings: list[Finding], patient: Patient) -> NextStep | None:
         return None
     guesses = [finding.id for finding in findings if finding.guess]
     candidates = list(dict.fromkeys(guesses + symptom.candidates))
-    step = NextStep(symptom.title, candidates, _aimed(symptom.command, paste, patient))
+    title = "If that does not help, the cause is still open" if guesses else symptom.title
+    step = NextStep(title, candidates, _aimed(symptom.command, paste, patient))
     if paste.garbled:
         step = replace(step, title=f"{step.title}. Part of it is not UTF-8, which may be why")
     if paste.error:

@@ -7,6 +7,7 @@ from tests.sources.paste.samples import NO_IMAGE, OOM, collect_env
 VENV = "/srv/app/.venv/lib/python3.11/site-packages"
 PORTABLE = r"D:\ComfyUI\python_embeded\Lib\site-packages"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"
+NO_MPS = "AttributeError: 'Arguments' object has no attribute 'use_mps_device'"
 C10 = "undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs\n"
 
 
@@ -521,5 +522,69 @@ REPLIES = [
         text="ImportError: cannot import name 'cached_download' from 'huggingface_hub'",
         rule="package-version",
         says="<0.26",
+    ),
+    Reply(
+        "a module that came and went",
+        text="ModuleNotFoundError: No module named 'transformers.deepspeed'",
+        rule="package-version",
+        says="transformers>=4.7,<4.46",
+    ),
+    Reply(
+        "an attribute that went",
+        text="transformers: 5.0.0\n" + traceback("transformers/trainer.py") + NO_MPS,
+        rule="package-version",
+        says="<5.0",
+        guess=True,
+    ),
+    Reply(
+        "the same, with no version in sight",
+        text=traceback("transformers/trainer.py") + NO_MPS,
+        rule="package-version",
+        says=">=4.22,<5.0",
+        guess=True,
+    ),
+    Reply(
+        "the same, before it came",
+        text="transformers: 4.20.1\n" + traceback("transformers/trainer.py") + NO_MPS,
+        rule="package-version",
+        says="Upgrade transformers",
+        guess=True,
+    ),
+    Reply(
+        "a keyword that a library began to pass",
+        text=traceback("transformers/trainer.py")
+        + "TypeError: Mine.compute_loss() got an unexpected keyword argument 'num_items_in_batch'",
+        rule="package-version",
+        says="transformers<4.46",
+        guess=True,
+    ),
+    Reply(
+        "the code that comes with a model",
+        text=traceback("./cache/transformers_modules/chat/model.py") + "KeyError: 'past'",
+        rule="package-version",
+        says="config.json",
+        guess=True,
+    ),
+    Reply(
+        "a custom node",
+        text=traceback("./custom_nodes/Faces/nodes.py") + "KeyError: 'latent'",
+        rule="package-version",
+        says="Update Faces",
+        guess=True,
+    ),
+    Reply(
+        "a package that fails as it is imported",
+        text=traceback("peft/config.py").replace("in run", "in <module>") + "TypeError: unhashable type",
+        rule="package-version",
+        says="--upgrade peft",
+        guess=True,
+    ),
+    Reply(
+        "a call that every driver has is not put on an old one",
+        text="ImportError: cuda_utils.so: undefined symbol: cuModuleGetFunction",
+        rule="build-failed",
+        says="libcuda.so",
+        avoid="driver",
+        guess=True,
     ),
 ]
