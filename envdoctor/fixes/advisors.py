@@ -36,6 +36,11 @@ ADVISORS: dict[Advice, Advisor] = {
         "Install the nearest build that suits the GPUs, driver, Python and platform, or a newer driver",
         vendors.another_build,
     ),
+    "build-for-driver": Advisor(
+        packages.build_for_driver,
+        "Install the nearest build that this driver runs, or a newer driver",
+        vendors.another_build,
+    ),
     "first-install": Advisor(
         torch.first_install, "Install the newest build that suits the GPUs, driver, Python and platform"
     ),

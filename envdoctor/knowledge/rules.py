@@ -15,6 +15,7 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_][\w.-]*)\}")
 Variable = Annotated[str, msgspec.Meta(pattern=r"^([A-Za-z_]\w*|\{variable\}|\{stale\})$")]
 Advice = Literal[
     "another-build",
+    "build-for-driver",
     "first-install",
     "reinstall-torch",
     "reinstall-wheels",

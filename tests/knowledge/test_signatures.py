@@ -43,7 +43,8 @@ def test_an_example_states_its_facts(error, signature):
 def test_an_example_of_a_symptom_raises_no_rule_and_asks_its_question(symptom, signature):
     assert patterns.search(signature.pattern, signature.example)
     result = explained(signature.example)
-    assert (causes(result), result.next_step.title) == ([], symptom.title)
+    assert (causes(result), result.next_step.command) == ([], symptom.command)
+    assert set(symptom.candidates) <= set(result.next_step.candidates)
 
 
 @pytest.mark.parametrize(("aside", "signature"), IN_ASIDES, ids=named)

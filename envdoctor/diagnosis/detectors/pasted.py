@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from envdoctor.base.versions import local, numbers
+from envdoctor.base.versions import local, normalised, numbers
 from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Signs, sign
@@ -23,8 +23,13 @@ OWN_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "modules", "cor
 # Modules that Python has only if their libraries' headers were there when it was compiled.
 PARTS_OF_PYTHON = ("_lzma", "_bz2", "_sqlite3", "_ctypes", "_ssl", "_tkinter", "tkinter", "_curses")
 UNIX_ONLY = ("fcntl", "resource", "pwd", "grp", "termios")
+DESKTOP_LIBRARY = re.compile(
+    r"(?P<stem>lib(?:X[a-z0-9]{1,12}|xcb-[a-z-]{1,20}|xkbcommon|ICE|OSMesa|vulkan|fontconfig|freetype))\.so\.(?P<version>\d)"
+)
 # Few packages have wheels for a Python before it is about this many releases old.
 RECENT_PYTHON = (3, 13)
+# Recent packages have none for a Python before this.
+OLD_PYTHON = (3, 10)
 
 
 def _runs_here(name: str, patient: Patient) -> bool:
@@ -40,11 +45,21 @@ def _missing_package(paste: Paste, patient: Patient) -> str | None:
     return name if is_whole and "." not in module else None
 
 
+def _is_only_a_module(name: str) -> bool:
+    """Says whether a name is what a well-known package is imported as, and not what it is installed as."""
+    provider = providers.of_package(name)
+    return provider is not None and normalised(provider.name) != name and " @ " not in provider.requirement
+
+
 def _unavailable(name: str, paste: Paste, patient: Patient) -> Signs:
     """Yields why an installer finds no release of a package."""
     provider = providers.of_package(name)
     if provider and " @ " in provider.requirement:
         yield sign("not-on-pypi", package=provider.name)
+    elif _is_only_a_module(name):
+        return
+    elif patient.python_tag and numbers(patient.python_tag) < OLD_PYTHON and not paste.unavailable_release:
+        yield sign("old-python", name=name)
     elif not (provider or name in patient.known or paste.unavailable_release):
         yield sign("no-such-name", name=name)
     elif _runs_here(name, patient) and not (name == "triton" and patient.windows):
@@ -154,6 +169,12 @@ def system_lib(patient: Patient, paste: Paste) -> Signs:
     # A package that brings a library for each version of another has its own finding.
     if system and not patient.entry(paste.failing_package or "").system:
         yield sign("not-installed", library=paste.missing_library, name=system.name)
+    elif paste.failing_package not in patient.known and (
+        named := DESKTOP_LIBRARY.fullmatch(paste.missing_library or "")
+    ):
+        # Debian names a library's package after the library and its version.
+        apt = named["stem"].lower() + ("-" if named["stem"][-1].isdigit() else "") + named["version"]
+        yield sign("desktop", library=named[0], apt=apt)
 
 
 def _newest_python(release: tables.Release) -> dict[str, str]:
@@ -208,9 +229,17 @@ def build_failed(patient: Patient, paste: Paste) -> Signs:
     entry = patient.entry(paste.building or "")
     if (entry.published or entry.table_from) and _runs_here(entry.name, patient):
         yield sign("has-wheels", package=entry.name)
-    elif paste.building and paste.building not in patient.known:
+    elif paste.building == "deepspeed" and patient.windows:
+        yield sign("deepspeed-windows")
+    elif paste.building and paste.building not in patient.known and not _is_only_a_module(paste.building):
         provider = providers.of_package(paste.building)
         yield sign("no-wheel" if provider and provider.compiled == "no" else "project", name=paste.building)
+
+
+def install_failed(_: Patient, paste: Paste) -> Signs:
+    for asked in filter(None, {paste.building, paste.unavailable}):
+        if (provider := providers.of_package(asked)) and _is_only_a_module(asked):
+            yield sign("module-name", asked=asked, name=provider.name)
 
 
 FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
@@ -223,5 +252,6 @@ FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
     "python-unsupported": python_unsupported,
     "torch-cpu-build": torch_cpu_build,
     "build-failed": build_failed,
+    "install-failed": install_failed,
     "start-failed": start_failed,
 }

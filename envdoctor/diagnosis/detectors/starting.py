@@ -12,8 +12,8 @@ PROGRAMS = ("git", "ffmpeg", "ffprobe", "wget", "curl", "unzip", "make", "gcc", 
 
 def start_failed(_: Patient, paste: Paste) -> Signs:
     command = paste.missing_command
-    # A program that reached an exception of its own has started.
-    if not command or command in WITH_THEIR_OWN_RULES or (paste.fatal and paste.error and paste.error.packages):
+    has_started = paste.missing_library or (paste.fatal and paste.error and paste.error.packages)
+    if not command or command in WITH_THEIR_OWN_RULES or has_started:
         return
     if requirement := providers.of_command(command):
         yield sign("script", command=command, requirement=requirement)

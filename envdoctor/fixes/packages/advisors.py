@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envdoctor.base.text import listing
-from envdoctor.base.versions import major, satisfies
+from envdoctor.base.versions import major, numbers, satisfies
 from envdoctor.fixes import drivers
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import bystanders, libraries, pasted, releases, replacement
@@ -138,6 +138,14 @@ def following(package: Package, build: Build, patient: Patient) -> Fix | None:
     if entry.with_cuda and "{cuda}" in entry.with_cuda and target.cuda:
         return libraries.with_cuda(package.name, major(target.cuda) or libraries.USUAL_CUDA, patient)
     return next(replacement.fixes(package.name, target, patient), None)
+
+
+def build_for_driver(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields another build for a driver that is too old. If its version is unknown, only an older CUDA can help."""
+    choice = torch.build_for(patient, values)
+    is_older = choice and numbers(choice.build.cuda)[:1] < numbers(patient.facts.torch.cuda)[:1]
+    if patient.ceiling or patient.facts.driver.version or is_older:
+        yield from another_build(patient, values)
 
 
 def another_build(patient: Patient, values: Values) -> Iterator[Fix]:

@@ -9,7 +9,8 @@ from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import replacement
 from envdoctor.fixes.packages.pasted import is_well_known, pins_torch, with_version
 from envdoctor.fixes.values import Values, distinct
-from envdoctor.machine import Patient
+from envdoctor.knowledge import providers
+from envdoctor.machine import Patient, releases
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
 
@@ -29,10 +30,16 @@ def _importer(provider: str, patient: Patient) -> str | None:
     return importer if importer and is_well_known(importer, patient) else None
 
 
+def _source(name: str) -> str:
+    """Returns what to give pip. Of a package that is not on PyPI, the name there is a stranger's."""
+    provider = providers.of_package(name)
+    return provider.requirement if provider and " @ " in provider.requirement else name
+
+
 def _upgrade(names: list[str], patient: Patient) -> Commands:
     commands = Commands(patient)
     partners = [PARTNERS[name] for name in names if name in PARTNERS]
-    commands.pip("install", "--upgrade", *dict.fromkeys(names + partners))
+    commands.pip("install", "--upgrade", *map(_source, dict.fromkeys(names + partners)))
     if any(map(pins_torch, names)):
         commands.note("That also installs the PyTorch that it is built for.")
     return commands
@@ -46,7 +53,8 @@ def dated_release(patient: Patient, values: Values) -> Iterator[Fix]:
     before = went or str(numbers(came)[0] + 1)
     commands, importer = Commands(patient), _importer(name, patient)
     commands.pip("install", f"{name}>={came},<{before}" if came else f"{name}<{before}")
-    if not went:
+    installed = releases.installed(name, patient)
+    if not went or (installed and numbers(installed) < numbers(came)):
         commands.note(RESTART)
         yield commands.fix(f"Upgrade {name}")
         return

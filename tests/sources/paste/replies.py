@@ -8,6 +8,7 @@ VENV = "/srv/app/.venv/lib/python3.11/site-packages"
 PORTABLE = r"D:\ComfyUI\python_embeded\Lib\site-packages"
 NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled\n"
 NO_MPS = "AttributeError: 'Arguments' object has no attribute 'use_mps_device'"
+OLD_DRIVER = "RuntimeError: CUDA driver version is insufficient for CUDA runtime version"
 C10 = "undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs\n"
 
 
@@ -531,23 +532,16 @@ REPLIES = [
     ),
     Reply(
         "an attribute that went",
-        text="transformers: 5.0.0\n" + traceback("transformers/trainer.py") + NO_MPS,
+        text=traceback("transformers/trainer.py") + "AttributeError: 'Model' object has no attribute '_save_tpu'",
         rule="package-version",
-        says="<5.0",
+        says="<5.2",
         guess=True,
     ),
     Reply(
-        "the same, with no version in sight",
+        "an attribute that came and went",
         text=traceback("transformers/trainer.py") + NO_MPS,
         rule="package-version",
         says=">=4.22,<5.0",
-        guess=True,
-    ),
-    Reply(
-        "the same, before it came",
-        text="transformers: 4.20.1\n" + traceback("transformers/trainer.py") + NO_MPS,
-        rule="package-version",
-        says="Upgrade transformers",
         guess=True,
     ),
     Reply(
@@ -586,5 +580,45 @@ REPLIES = [
         says="libcuda.so",
         avoid="driver",
         guess=True,
+    ),
+    Reply(
+        "an old driver of unknown version gets no build for a newer CUDA",
+        text="PyTorch: 2.9.1+cu128\n" + OLD_DRIVER,
+        rule="driver-too-old",
+        says="NVIDIA driver",
+    ),
+    Reply("but one for an older", "PyTorch: 2.9.1+cu130\n" + OLD_DRIVER, "driver-too-old", "2.9.1+cu12", avoid="cu130"),
+    Reply("a module's name", "No matching distribution found for cv2", "install-failed", "install opencv-python"),
+    Reply(
+        "an old Python",
+        text="Python: 3.6.8\nNo matching distribution found for voices",
+        rule="package-missing",
+        says="newer Python",
+        guess=True,
+    ),
+    Reply("DeepSpeed on Windows", "OS: Windows\nFailed to build deepspeed", "build-failed", "DS_BUILD_OPS", guess=True),
+    Reply("a desktop's library", "Error: libXt.so.6: cannot open shared object file", "system-lib", "install libxt6"),
+    Reply(
+        "python -m", "/usr/bin/python3: No module named demucs", "package-missing", "install demucs", package="demucs"
+    ),
+    Reply(
+        "a package that is not on PyPI is upgraded from its repository",
+        text="AttributeError: module 'clip' has no attribute 'load'",
+        rule="package-version",
+        says="clip @ git+",
+        guess=True,
+    ),
+    Reply(
+        "an attribute that the installed release does not have yet",
+        text="transformers: 4.20.1\n" + traceback("transformers/trainer.py") + NO_MPS,
+        rule="package-version",
+        says="Upgrade transformers",
+        guess=True,
+    ),
+    Reply(
+        "a name that was always there, and went",
+        text="ImportError: cannot import name 'top_k_top_p_filtering' from 'transformers'",
+        rule="package-version",
+        says="transformers<4.39",
     ),
 ]

@@ -81,6 +81,8 @@ def test_a_warning_that_torch_gives_wrongly_is_not_put_on_an_extension():
         "AssertionError: the warm-up failed\nKilled\n",
         "Using device: cpu\nKeyError: 'image'",
         "Using CPU offload for the optimizer",
+        "fatal: not a git repository (or any of the parent directories): .git",
+        "Collecting git+https://example.org/a.git\nerror: subprocess-exited-with-error",
     ],
 )
 def test_what_only_looks_like_a_cause_gets_no_guess(text):

@@ -43,7 +43,7 @@ BUILDING = (
     r"(?:Building (?:wheel|editable)|setup\.py install) for " + NAME + r"[^\n]{0,40}(?:error|did not run)",
     r"Could not build wheels for " + NAME,
     r"ninja: error: '\S{0,80}pip-install-\w{1,12}[/\\](?P<name>[A-Za-z][\w-]{1,40})_[\da-f]{32}",
-    r"Collecting " + NAME + r"(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
+    r"Collecting " + NAME + r"(?![\w+-])(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
 )
 
 
@@ -110,7 +110,7 @@ def _failed_install(sheet: Sheet) -> None:
     if match := sheet.first(OFFERED):
         sheet.add(match, "paste.offered_torch", [match[1], match[2] or match[1]])
     if (match := sheet.first(UNAVAILABLE)) and match["name"] != "torch":
-        sheet.add(match, "paste.unavailable", normalised(match["name"]))
+        sheet.add(match, "paste.unavailable", _distribution(match["name"], sheet) or normalised(match["name"]))
         sheet.add(match, "paste.unavailable_release", bool(match["pin"]))
     for pattern in BUILDING:
         if match := sheet.first(pattern):

@@ -54,8 +54,9 @@ FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load fail
 # Or the message is about the package itself.
 SUBJECT = r"while importing '(?P<value>[\w-]{1,60})'\. Disabling|(?P<own>\w{1,60}) is not compiled with GPU"
 # An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
-REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)):\s|\A|["`])"""
+REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)|python[\d.ex]{0,8}):\s|\A|["`]|\n(?=[^\n]*\s*\Z))"""
 MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
+NOT_INSTALLED = r"PackageNotFoundError: (?:No package metadata was found for )?(?P<value>[A-Za-z]\w{1,60})(?![\w -])"
 PLUG_IN = re.compile(r"[/\\](?:custom_nodes|extensions)[/\\]+([\w.-]{1,80})[/\\]")
 # transformers keeps the code that comes with a model in this folder.
 MODEL_CODE = "transformers_modules"
@@ -101,6 +102,7 @@ def _error(sheet: Sheet) -> re.Match[str] | None:
     for pattern in TROUBLE:
         if trouble := asides.first(sheet.text, pattern):
             sheet.add(trouble, "paste.error", _raised(sheet, trouble, []))
+            requests.note(sheet, trouble)
             return None
     return None
 
@@ -135,7 +137,7 @@ def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
 
 
 def _missing_module(sheet: Sheet) -> None:
-    match = asides.failure(sheet, MISSING_MODULE)
+    match = asides.failure(sheet, MISSING_MODULE) or asides.failure(sheet, NOT_INSTALLED)
     if not match:
         return
     sheet.add(match, "paste.missing_module", match["value"].rstrip("."))
