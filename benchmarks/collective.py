@@ -1,7 +1,8 @@
 """Holds bench-collective against a bare torch.distributed script, against a limited link, and against 1,024 machines.
 
 Usage: python benchmarks/collective.py [--python PYTHON_WITH_TORCH] [--rounds N] [PART...]
-The parts are `bare`, `link` and `scale`. `link` needs root, for tests/netlab.
+The parts are `bare`, `link` and `scale`. `bare` uses NCCL if there are two GPUs or more, and otherwise gloo.
+`link` needs root, for tests/netlab.
 """
 
 import argparse
@@ -59,12 +60,14 @@ def spread(values: list[float]) -> str:
 
 
 def against_a_bare_script(python: str, rounds: int) -> None:
+    gpus = int(subprocess.check_output([python, "-c", "import torch; print(torch.cuda.device_count())"]))
+    backend = "nccl" if gpus > 1 else "gloo"
     ratios, times = [], []
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "bare.py")
         script.write_text(BARE)
         for number in range(rounds):
-            report, seconds = envdoctor(python)
+            report, seconds = envdoctor(python, "--backend", backend)
             result = report["collective"]
             meeting = Path(folder, f"store{number}").as_uri()
             command = [python, str(script), str(result["ranks"]), str(result["bytes"]), result["backend"], meeting]
