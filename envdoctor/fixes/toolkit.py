@@ -14,6 +14,8 @@ ARCHIVE = "https://developer.nvidia.com/cuda-toolkit-archive"
 USUAL = "12.8"
 # Old enough for nearly every package to have a wheel, and new enough for today's PyTorch.
 SETTLED_PYTHON = "3.12"
+# For old pins. 3.12 dropped distutils, so few releases from before it can be built there.
+EARLIER_PYTHON = "3.10"
 
 
 def _torch_cuda(patient: Patient) -> str | None:
@@ -65,9 +67,12 @@ def cuda_toolkit(patient: Patient, values: Values) -> Iterator[Fix]:
 
 def older_python(patient: Patient, _: Values) -> Iterator[Fix]:
     commands = Commands(patient)
+    python = EARLIER_PYTHON if patient.python_tag in ("3.11", SETTLED_PYTHON) else SETTLED_PYTHON
+    if not patient.python_tag and patient.facts.paste and patient.facts.paste.building:
+        python = EARLIER_PYTHON
     if patient.facts.python.kind == "conda":
-        commands.run("conda", "create", "-n", NEW_ENVIRONMENT, f"python={SETTLED_PYTHON}")
+        commands.run("conda", "create", "-n", NEW_ENVIRONMENT, f"python={python}")
     else:
-        commands.run("uv", "venv", "--seed", "--python", SETTLED_PYTHON, NEW_ENVIRONMENT)
+        commands.run("uv", "venv", "--seed", "--python", python, NEW_ENVIRONMENT)
     commands.note("Then install again in that. If the project names a Python, such as 3.10 or 3.11, take that one.")
-    yield commands.fix(f"Make an environment with Python {SETTLED_PYTHON}, in 64 bits, for which far more wheels exist")
+    yield commands.fix(f"Make an environment with Python {python}, in 64 bits, for which far more wheels exist")

@@ -5,6 +5,7 @@ import pytest
 from envdoctor.knowledge import patterns, rulebook, symptoms
 from envdoctor.knowledge.conditions import lookup
 from envdoctor.knowledge.rules import Signature
+from envdoctor.sources.paste.text import Text
 from tests.machines import failed, report
 from tests.sources.paste.samples import answers, causes, explained
 
@@ -21,7 +22,10 @@ def named(value):
 
 @pytest.mark.parametrize(("rule", "case", "signature"), IN_RULES, ids=named)
 def test_an_example_raises_its_rule_and_no_other(rule, case, signature):
-    assert patterns.search(signature.pattern, signature.example)
+    match = patterns.search(signature.pattern, signature.example)
+    assert match
+    # A report keeps the matching lines as one, so a pattern must not ask for a line break.
+    assert patterns.search(signature.pattern, Text(signature.example).origin(match).text)
     if any(condition.fact.startswith("stages.") for condition in case.when):  # only a probe has stages
         result = report(failed("import", signature.example))
     else:

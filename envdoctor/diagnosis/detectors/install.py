@@ -43,7 +43,8 @@ def _no_wheel(tag: str, newest: tables.Release, patient: Patient) -> Signs:
 def python_unsupported(patient: Patient) -> Signs:
     facts = patient.facts
     too_old = "install" in facts.probes and facts.probes["install"].outcome == "unsupported"
-    if facts.torch.installed is not False and not too_old:
+    cannot_have_it = facts.python.bits == 32 and facts.paste and facts.paste.error  # whatever the installer says
+    if facts.torch.installed is not False and not too_old and not cannot_have_it:
         return
     intel_mac = (facts.machine.os, facts.machine.arch) == ("macos", "x86_64")
     newest = tables.releases()[LAST_FOR_INTEL_MACS] if intel_mac else tables.newest_release()
@@ -146,11 +147,15 @@ def _wrong_without_nvidia(patient: Patient) -> Signs:
     elif patient.intel_gpus and facts.torch.backend:
         gpu = patient.intel_gpus[0]
         yield sign("on-intel", "info" if gpu.integrated == "yes" and not asked else None, gpu=gpu.name)
+    elif patient.intel_gpus:
+        yield sign("intel-unused")
 
 
 def _is_unseen_and_idle(patient: Patient) -> bool:
     """Whether a paste does not show the build, and that finds no GPU. Nearly all builds are for CUDA or the CPU."""
-    return patient.pasted and patient.facts.torch.backend is None and patient.facts.live.available is False
+    facts = patient.facts
+    is_idle = facts.live.available is False or bool(facts.paste and facts.paste.on_cpu)
+    return patient.pasted and facts.torch.backend is None and is_idle
 
 
 def torch_wrong_backend(patient: Patient) -> Signs:

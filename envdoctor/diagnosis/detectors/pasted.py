@@ -6,13 +6,13 @@ from collections.abc import Callable
 from envdoctor.base.versions import local, normalised, numbers
 from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
-from envdoctor.diagnosis.signs import Signs, sign
+from envdoctor.diagnosis.signs import Sign, Signs, sign
 from envdoctor.knowledge import packages, providers, tables
 from envdoctor.machine import Patient
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.facts import Paste
-from envdoctor.model.facts.pasted import Lack
+from envdoctor.model.facts.pasted import Lack, Offer
 
 # Other rules know these, and their parts.
 TORCH_ITSELF = ("torch", "torchgen")
@@ -51,6 +51,21 @@ def _is_only_a_module(name: str) -> bool:
     return provider is not None and normalised(provider.name) != name and " @ " not in provider.requirement
 
 
+def _other_release(name: str, offer: Offer | None, patient: Patient) -> Sign:
+    """Says where the wanted release lies among those that were found, which tells which way to go."""
+    if offer is None or local(offer.wanted) or name in COMPANIONS:  # these come from PyTorch's own index
+        return sign("no-release", name=name)
+    values = {"name": name, "wanted": offer.wanted, "nearest": offer.nearest}
+    if offer.python:
+        return sign("needs-python", needed=offer.python, **values)
+    if numbers(offer.wanted) > numbers(offer.newest):
+        return sign("later-release", **values)
+    is_old_already = patient.python_tag and numbers(patient.python_tag) <= OLD_PYTHON
+    if numbers(offer.wanted) < numbers(offer.oldest) and not is_old_already:
+        return sign("earlier-release", **values)
+    return sign("skipped-release", **values)
+
+
 def _unavailable(name: str, paste: Paste, patient: Patient) -> Signs:
     """Yields why an installer finds no release of a package."""
     provider = providers.of_package(name)
@@ -63,7 +78,7 @@ def _unavailable(name: str, paste: Paste, patient: Patient) -> Signs:
     elif not (provider or name in patient.known or paste.unavailable_release):
         yield sign("no-such-name", name=name)
     elif _runs_here(name, patient) and not (name == "triton" and patient.windows):
-        yield sign("no-release", name=name)
+        yield _other_release(name, paste.offer, patient)
 
 
 def _unknown_module(module: str, paste: Paste) -> Signs:
@@ -231,6 +246,8 @@ def build_failed(patient: Patient, paste: Paste) -> Signs:
         yield sign("has-wheels", package=entry.name)
     elif paste.building == "deepspeed" and patient.windows:
         yield sign("deepspeed-windows")
+    elif paste.building == "numpy":
+        yield sign("no-wheel", name=paste.building)
     elif paste.building and paste.building not in patient.known and not _is_only_a_module(paste.building):
         provider = providers.of_package(paste.building)
         yield sign("no-wheel" if provider and provider.compiled == "no" else "project", name=paste.building)

@@ -47,6 +47,19 @@ class Lack(Record, frozen=True):
     name: str
 
 
+class Offer(Record, frozen=True):
+    """The release that an installer `wanted` and did not find, and those that it did find.
+
+    `python` is the least Python that the installer says the wanted release needs.
+    """
+
+    wanted: Public
+    oldest: Public
+    nearest: Public
+    newest: Public
+    python: Public | None = None
+
+
 class Reported(Record, frozen=True):
     """A finding in an envdoctor report whose facts were not pasted, or were not whole."""
 
@@ -71,11 +84,12 @@ class Paste(Record, frozen=True):
     `fatal` says that `error` is an exception that the program did not survive.
     `failing_package` owns the library or the frame that failed. `building` is what an installer could not compile.
     `unavailable` is what it found no release of: with `unavailable_release`, only not the one that was wanted.
-    `offered_torch` is the oldest and newest torch that it did find.
+    `offered_torch` is the oldest and newest torch that it did find, and `offer` is the same for another package.
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
     `on_cpu` says that the program chose the CPU, and did not say why.
+    `ending` is how the process died, if not of an exception: `access-violation`, `segfault`, `bus-error` or `silent`.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
@@ -120,3 +134,5 @@ class Paste(Record, frozen=True):
     activity: Public | None = None
     peer_gbps: float | None = None
     peer_gbps_through_host: float | None = None
+    offer: Offer | None = None
+    ending: Public | None = None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from envdoctor.base.versions import normalised
 from envdoctor.knowledge import packages, providers
 from envdoctor.knowledge.packages import Entry
 
@@ -42,3 +43,11 @@ def of_file(path: str, known: Mapping[str, Entry]) -> str | None:
 
 def is_pythons_own(path: str) -> bool:
     return not INSTALLED.search(path) and bool(PYTHONS_OWN.search(path))
+
+
+def by_any_name(name: str, known: Mapping[str, Entry]) -> str | None:
+    """Returns the known distribution that goes by a name. Dumps often give its module's."""
+    if normalised(name) in known or name == "torch":
+        return normalised(name)
+    package = of_module(name.lower(), known)
+    return package if package in known else None

@@ -30,6 +30,10 @@ def traceback(*files, site=VENV):
     return "Traceback (most recent call last):\n" + "".join(f'  File "{path}", line 7, in run\n' for path in paths)
 
 
+def not_found(requirement, versions):
+    return f"ERROR: Could not find a version that satisfies the requirement {requirement} (from versions: {versions})\n"
+
+
 REPLIES = [
     Reply(
         "an unknown release is left open",
@@ -620,5 +624,147 @@ REPLIES = [
         text="ImportError: cannot import name 'top_k_top_p_filtering' from 'transformers'",
         rule="package-version",
         says="transformers<4.39",
+    ),
+    Reply(
+        "a release later than all that are offered needs no older Python",
+        text=not_found("timm>=1.0.9", "0.9.2, 0.9.16, 1.0.3"),
+        rule="package-missing",
+        says="change the requirement to 1.0.3",
+        avoid="3.10",
+        guess=True,
+    ),
+    Reply(
+        "pip names the Python that a release needs",
+        text="ERROR: Ignored the following versions that require a different python version: "
+        "1.3.0 Requires-Python >=3.10; 1.4.1 Requires-Python <3.14,>=3.11\n"
+        + not_found("scipy==1.4.1", "1.1.0, 1.2.0"),
+        rule="package-missing",
+        says="--python 3.11",
+    ),
+    Reply(
+        "a release earlier than all that are offered",
+        text=not_found("mediapipe==0.9.1", "0.10.13, 0.10.5"),
+        rule="package-missing",
+        says="mediapipe==0.10.5",
+        guess=True,
+    ),
+    Reply(
+        "an older Python is not advised to one that is old already",
+        text="Python 3.10.12\n" + not_found("mediapipe==0.9.1", "0.10.5, 0.10.13"),
+        rule="package-missing",
+        says="mediapipe==0.10.5",
+        avoid="venv",
+        guess=True,
+    ),
+    Reply(
+        "a program on the CPU beside an Arc card",
+        text="OS: Windows 11\nGPU: Arc A770\nUsing device: cpu",
+        rule="torch-wrong-backend",
+        says="whl/xpu",
+        avoid="whl/cu",
+        guess=True,
+    ),
+    Reply(
+        "a release between those that are offered",
+        text=not_found("gradio==3.40.2", "3.40.1, 3.41.0, 4.0.0"),
+        rule="package-missing",
+        says="gradio==3.41.0",
+        avoid="venv",
+        guess=True,
+    ),
+    Reply(
+        "an old pin is compiled on the Python that would be advised",
+        text="Python 3.12.4\nDownloading numpy-1.22.4.tar.gz (10 MB)\nRuntimeError: Couldn't install requirements.",
+        rule="build-failed",
+        says="--python 3.10",
+        avoid="3.12",
+        guess=True,
+    ),
+    Reply(
+        "a project's compiled part, imported by name",
+        text="ImportError: cannot import name 'roi_pool_cuda' from 'detector.ops' (/srv/detector/ops/__init__.py)",
+        rule="package-missing",
+        says="--no-build-isolation -e .",
+        guess=True,
+    ),
+    Reply(
+        "xformers beside a CPU build of the torch that it is built for",
+        text="WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions. xFormers was built for:\n"
+        "PyTorch 2.3.1+cu121 with CUDA 1201 (you have 2.3.1+cpu)",
+        rule="torch-cpu-build",
+        says="torch==2.3.1+cu121",
+        avoid="xformers",
+    ),
+    Reply(
+        "vLLM keeps its xformers",
+        text="vllm serve model\nNotImplementedError: No operator found for `memory_efficient_attention_forward`",
+        rule="extension-abi",
+        says="--dtype half",
+        avoid="uninstall",
+        package="xformers",
+        guess=True,
+    ),
+    Reply(
+        "vLLM on a Pascal card gets no tick",
+        text="vllm serve model\nGPU: GTX 1080\nPyTorch version: 2.4.0+cu121\nIs CUDA available: True",
+        rule="package-unsupported",
+        says="llama.cpp",
+        guess=True,
+    ),
+    Reply(
+        "a bus error in a rank",
+        text="failed (exitcode: -7) local_rank: 0",
+        rule="shm-small",
+        says="--shm-size",
+        guess=True,
+    ),
+    Reply(
+        "a crash with no other sign",
+        text="Process finished with exit code 139",
+        rule="native-crash",
+        says="PYTHONFAULTHANDLER",
+        guess=True,
+    ),
+    Reply(
+        "faster-whisper ends without a word on Windows",
+        text="OS: Windows 11\nINFO:faster_whisper:Loading the model\nThe kernel appears to have died.",
+        rule="package-lib-missing",
+        says="cuDNN",
+        guess=True,
+    ),
+    Reply(
+        "a 32-bit Python, whatever the installer says",
+        text="Python 3.11.9 [MSC v.1938 32 bit (Intel)]\nERROR: the install of torch failed",
+        rule="python-unsupported",
+        says="64-bit",
+    ),
+    Reply(
+        "the portable ComfyUI's Python, from its own files",
+        text='File "D:\\ComfyUI_windows_portable\\ComfyUI\\main.py", line 1\n'
+        "ModuleNotFoundError: No module named 'av'",
+        rule="package-missing",
+        says=r"D:\ComfyUI_windows_portable\python_embeded\python.exe -s -m pip install av",
+        package="av",
+    ),
+    Reply(
+        "the Python of a command line",
+        text="E:\\app\\env\\Scripts\\python.exe E:\\app\\main.py\nModuleNotFoundError: No module named 'av'",
+        rule="package-missing",
+        says=r"E:\app\env\Scripts\python.exe -m pip install av",
+        package="av",
+    ),
+    Reply(
+        "a shell in Chinese, with its own colon",
+        text="accelerate\uff1a未找到命令",
+        rule="start-failed",
+        says="pip install accelerate",
+        guess=True,
+    ),
+    Reply(
+        "an Arc card by its number alone",
+        text="OS: Windows 11\nGPU: B580\n" + NO_CUDA,
+        rule="torch-wrong-backend",
+        says="whl/xpu",
+        avoid="whl/cu",
     ),
 ]

@@ -9,6 +9,7 @@ from envdoctor.sources.paste.readers import (
     collect_env,
     errors,
     framework_dumps,
+    installs,
     interpreter,
     kernel,
     lacks,
@@ -43,6 +44,7 @@ READERS: list[tuple[Callable[[Sheet], None], Trust]] = [
     (amd.read, Trust.STATED),
     (statements.read, Trust.STATED),
     (packages.read, Trust.LISTED),
+    (installs.read, Trust.LISTED),
     (interpreter.read, Trust.GUESSED),
     (paths.read, Trust.GUESSED),
 ]

@@ -16,6 +16,10 @@ NAMED = (
     r'(?i)(?:Python executable: |\bvenv ")'
     r"""(?P<value>(?:[A-Z]:\\|/)[^:"'<>|?*\n]{1,200}?python[\d.]{0,4}(?:\.exe)?)(?=["\s]|\d{4}-)"""
 )
+# A command line that starts a venv's Python, as PyCharm prints it.
+STARTED = r"""(?im)(?:^|> ?)(?P<value>[A-Z]:\\[^:"'<>|?*\n]{1,200}?\\Scripts\\python\.exe) (?=\S)"""
+# ComfyUI's own files in its portable edition, beside which its Python is.
+PORTABLE_COMFYUI = r"""\b(?P<value>[A-Z]:\\[^:"'<>|?*\n]{0,200}?ComfyUI_[Ww]indows_portable)\\ComfyUI\\"""
 # An installer's own passing environment, and a path that its writer has shortened or masked.
 NOT_USABLE = re.compile(r"(?i)pip-build-env|[/\\]builds-v\d|\.\.\.|xxx|/path/to/")
 # Packages here serve whichever Python has that version.
@@ -73,6 +77,10 @@ def _on_windows(sheet: Sheet) -> None:
 
 
 def _portable(sheet: Sheet) -> None:
+    if (match := sheet.first(PORTABLE_COMFYUI)) and not sheet.notes.get("python.executable"):
+        sheet.add(match, "python.executable", match["value"] + "\\python_embeded\\python.exe")
+        sheet.add(match, "python.portable", True)
+        _note_the_home(sheet, match, match["value"])
     if match := sheet.first(PORTABLE_FOLDER):
         sheet.add(match, "python.executable", ".\\" + match[0].replace("\\\\", "\\") + "\\python.exe")
         sheet.add(match, "python.portable", True)
@@ -94,6 +102,9 @@ def read(sheet: Sheet) -> None:
     _on_unix(sheet)
     _on_windows(sheet)
     _portable(sheet)
+    if match := sheet.last(STARTED):
+        sheet.add(match, "python.executable", match["value"])
+        _note_the_home(sheet, match, match["value"])
     for pattern in PYTHON_TAGS:
         sheet.take("python.version", pattern, lambda minor: f"3.{minor}")
     sheet.mark(r"\\Python3\d{1,2}-32\\", {"python.bits": 32})

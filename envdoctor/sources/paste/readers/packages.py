@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from envdoctor.base.versions import normalised
 from envdoctor.sources.paste import owners
 from envdoctor.sources.paste.notes import CUDA, RELEASE, VERSION, Sheet, Trust
 
@@ -27,32 +26,6 @@ CONDA_TORCH = (
     r"(?P<forge> conda-forge)?"
 )
 CONDA_CUDA = re.compile(r"cuda(\d\d|9|8)\.?(\d)")
-# How pip, uv and poetry name the release that they could not install.
-WANTED = (
-    r"(?:(?:requirement|distribution found for|no version of|Distribution) `?torch==|candidates for torch \("
-    r"|dependency: torch>=(?=[\d.]{3,8}, <[\d.]{3,8}\+))" + RELEASE
-)
-UNAVAILABLE = (
-    r"(?:satisfies the requirement|No matching distribution found for) " + NAME + r"(?![\w.-])(?P<pin>[<>=~])?"
-)
-# The first and last release that pip could have had instead.
-OFFERED = r"requirement torch(?![\w-])\S{0,40} \(from versions: (\d[\w.+]{2,40})(?:,[^)]{0,6000}?(\d[\w.+]{2,40}))??\)"
-# The package that was being compiled when pip or uv gave up.
-BUILDING = (
-    r"(?:Failed building (?:wheel|editable) for|Failed to build(?: installable wheels[^\n(]{0,60}\()?) ?[`']?" + NAME,
-    r"(?:Building (?:wheel|editable)|setup\.py install) for " + NAME + r"[^\n]{0,40}(?:error|did not run)",
-    r"Could not build wheels for " + NAME,
-    r"ninja: error: '\S{0,80}pip-install-\w{1,12}[/\\](?P<name>[A-Za-z][\w-]{1,40})_[\da-f]{32}",
-    r"Collecting " + NAME + r"(?![\w+-])(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
-)
-
-
-def _distribution(name: str, sheet: Sheet) -> str | None:
-    """Returns the known distribution that goes by a name. Dumps often give its module's."""
-    if normalised(name) in sheet.known or name == "torch":
-        return normalised(name)
-    package = owners.of_module(name.lower(), sheet.known)
-    return package if package in sheet.known else None
 
 
 def _versions(sheet: Sheet) -> Iterator[tuple[re.Match[str], str, str]]:
@@ -69,7 +42,7 @@ def _versions(sheet: Sheet) -> Iterator[tuple[re.Match[str], str, str]]:
 def _installed(sheet: Sheet) -> None:
     seen = set()
     for match, name, version in _versions(sheet):
-        package = None if name in seen else _distribution(name, sheet)
+        package = None if name in seen else owners.by_any_name(name, sheet.known)
         if package == "torch" and not re.fullmatch(RELEASE, version):
             continue
         seen.add(name)
@@ -102,23 +75,7 @@ def _conda(sheet: Sheet) -> None:
     sheet.at(Trust.GUESSED).take("conda.cuda", r"pytorch-cuda[ =]{1,3}" + CUDA)
 
 
-def _failed_install(sheet: Sheet) -> None:
-    if match := sheet.first(WANTED):
-        sheet.add(match, "paste.wanted_torch", match["value"])
-    elif match := sheet.first(r"install [^\n]{0,80}?\btorch==" + RELEASE):
-        sheet.at(Trust.GUESSED).add(match, "packages.torch.version", match["value"])
-    if match := sheet.first(OFFERED):
-        sheet.add(match, "paste.offered_torch", [match[1], match[2] or match[1]])
-    if (match := sheet.first(UNAVAILABLE)) and match["name"] != "torch":
-        sheet.add(match, "paste.unavailable", _distribution(match["name"], sheet) or normalised(match["name"]))
-        sheet.add(match, "paste.unavailable_release", bool(match["pin"]))
-    for pattern in BUILDING:
-        if match := sheet.first(pattern):
-            sheet.add(match, "paste.building", _distribution(match["name"], sheet) or normalised(match["name"]))
-
-
 def read(sheet: Sheet) -> None:
     _installed(sheet)
     _installer(sheet)
     _conda(sheet)
-    _failed_install(sheet)

@@ -51,7 +51,9 @@ AMD = (
     r"Radeon(?:\(TM\))? (?:RX|Pro|PRO|VII|\d{4})|\bRX ?\d{3,4}|\bgfx\d{3,4}|Instinct MI"
     r"|(?i:GPU[\w ]{0,30}: ?(?:AMD|ATI|Radeon)|\b[5679]\d[05]0 ?XTX?\b)"
 )
-INTEL_ARC = r"\b(?:Arc(?:\(TM\))? (?:Pro )?|Intel )(?P<value>[AB])\d{2,3}\b"
+INTEL_ARC = (
+    r"\b(?:Arc(?:\(TM\))? (?:Pro )?|Intel |GPU: (?:\w{1,10} )?(?=A[357]\d0\b|B5[78]0\b))(?P<value>[AB])\d{2,3}\b"
+)
 NO_GPU = (
     r"(?i)\bGPU: (?:none|no\b|Apple)|\bno (?:NVIDIA|dedicated|discrete) GPU\b(?! (?:found|detected))"
     r"|\b(?:don.?t|do not|doesn.?t|does not) have an? (?:NVI?DIA |CUDA )?(?:GPU|graphics card)"
