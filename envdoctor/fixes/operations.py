@@ -56,6 +56,8 @@ def is_a_choice(operation: Operation, patient: Patient) -> bool:
     for requirement in requirements(operation):
         name = name_in(requirement)
         restores = name in installed and requirement in (name, f"{name}=={installed[name]}")
-        if not restores and (name in ("torch", "pytorch") or name in patient.known or "!=" in requirement):
+        if not restores and (
+            name in ("torch", "pytorch") or name in patient.known or re.search("!=|[<>]", requirement)
+        ):
             return True
     return False

@@ -6,7 +6,7 @@ from envdoctor.base.versions import public
 from envdoctor.fixes import system
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.torch import advisors, builds, replacement, vendors
-from envdoctor.fixes.values import Values
+from envdoctor.fixes.values import Values, distinct
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
 from envdoctor.model.facts import LinkProblem
@@ -99,12 +99,14 @@ def dlls(patient: Patient, values: Values) -> Iterator[Fix]:
             yield from _for_a_dll(patient, case["problem"], case["name"])
 
 
-def triton(patient: Patient, _: Values) -> Iterator[Fix]:
+def triton(patient: Patient, values: Values) -> Iterator[Fix]:
     commands, series = Commands(patient), patient.release and patient.release.windows_triton
     if patient.package("triton"):  # it owns the same folder
         commands.pip("uninstall", "triton")
     if series:
         commands.pip("install", "--upgrade", f"triton-windows<{series[0]}.{series[1] + 1}")
+    elif before := distinct(values, "before"):  # the first release without the name that the error misses
+        commands.pip("install", "--upgrade", f"triton-windows<{before[0]}")
     else:
         commands.pip("install", "triton-windows")
         commands.note("That is the newest. `envdoctor check` then says whether it goes with this PyTorch.")

@@ -37,6 +37,11 @@ def spans(module: str, name: str) -> list[Span]:
     return _spans(table, re.escape(module), name).get(package, [])
 
 
+def of_name(name: str) -> dict[str, list[Span]]:
+    """Returns the libraries that had a name at their top level, and when, for an error that leaves out the module."""
+    return _spans("library_history.tsv", r"\w+", name)
+
+
 def of_members(function: str, name: str) -> dict[str, list[Span]]:
     """Returns the libraries in which a keyword of a function came or went. With no function, it is an attribute."""
     return _spans("library_history.tsv", rf"\w+:{re.escape(function)}", name)

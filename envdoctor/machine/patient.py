@@ -13,6 +13,7 @@ from envdoctor.machine.architectures import Fit, Targets, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
 from envdoctor.model.facts import Facts, Gpu, Library, LinkProblem, Package, Stage, Trial
 
+TURING = 75  # every build for x86 since CUDA 9 runs on it
 COMPANIONS = packages.companions()
 # What the name of a probe starts with, if it tries a package that was asked about.
 SUBJECT = "subject:"
@@ -230,13 +231,18 @@ class Patient(Hardware):
         tried = [stage for stage in self.facts.stages if stage.device == self.default and stage.name in KERNEL_STAGES]
         return bool(tried) and all(stage.outcome == "ok" for stage in tried)
 
+    def _every_build_has(self, number: int) -> bool:
+        """Whether a pasted torch has code for a GPU, whichever published build it is."""
+        says_otherwise = self.facts.paste and self.facts.paste.torch_lacks_gpu
+        return number == TURING and self.facts.machine.arch != "aarch64" and not (self.vendor or says_otherwise)
+
     def fit(self, gpu: Gpu) -> Fit | None:
         """What the build has for this GPU. What was observed beats the list of architectures."""
         number = sm(gpu.capability)
         listed = self.targets.fit(number) if self.targets and number else None
         if self.lacks_kernels and number:
             certain = self.facts.torch.sass is not None or len(self.possible_builds) == 1
-            is_anothers = self.kernel_owner and listed != "none"
+            is_anothers = (self.kernel_owner or self._every_build_has(number)) and listed != "none"
             return "sass" if (listed == "sass" and certain) or is_anothers else "none"
         error = self.error_on(gpu)
         if "no kernel image" in error and self.facts.environment.get("CUDA_FORCE_PTX_JIT") != "1":

@@ -134,9 +134,15 @@ def _wrong_on_jetson(patient: Patient) -> Signs:
         yield sign("jetson")
 
 
+def _is_idle(patient: Patient) -> bool:
+    """Whether a paste shows that torch finds no GPU, or that the program chose the CPU."""
+    facts = patient.facts
+    return patient.pasted and (facts.live.available is False or bool(facts.paste and facts.paste.on_cpu))
+
+
 def _wrong_without_nvidia(patient: Patient) -> Signs:
     facts = patient.facts
-    asked = facts.options.require_gpu or (patient.pasted and facts.live.available is False)
+    asked = facts.options.require_gpu or _is_idle(patient)
     meant = facts.machine.rocm or asked
     if facts.machine.os == "macos":
         return
@@ -151,20 +157,14 @@ def _wrong_without_nvidia(patient: Patient) -> Signs:
         yield sign("intel-unused")
 
 
-def _is_unseen_and_idle(patient: Patient) -> bool:
-    """Whether a paste does not show the build, and that finds no GPU. Nearly all builds are for CUDA or the CPU."""
-    facts = patient.facts
-    is_idle = facts.live.available is False or bool(facts.paste and facts.paste.on_cpu)
-    return patient.pasted and facts.torch.backend is None and is_idle
-
-
 def torch_wrong_backend(patient: Patient) -> Signs:
     backend = patient.facts.torch.backend
     if patient.kernel_ran:
         return
     if patient.facts.machine.jetson:
         yield from _wrong_on_jetson(patient)
-    elif patient.has_nvidia is False and (backend in ("cuda", "cpu") or _is_unseen_and_idle(patient)):
+    # Nearly all builds are for CUDA or the CPU, so an unseen one is taken to be.
+    elif patient.has_nvidia is False and (backend in ("cuda", "cpu") or (backend is None and _is_idle(patient))):
         yield from _wrong_without_nvidia(patient)
     elif patient.gpus and backend == "xpu":  # a machine with cards of both makers may have this build on purpose
         yield sign("on-nvidia", "warning", gpu=label(patient.gpus[0]))

@@ -18,6 +18,7 @@ from envdoctor.model.facts.pasted import Lack, Offer
 TORCH_ITSELF = ("torch", "torchgen")
 # What projects call the modules that they compile: _C, ops_cuda, MultiScaleDeformableAttention, simple_knn.
 COMPILED = re.compile(r"(?i)(^|\.)_(C|ext)$|cuda|rasteriz|knn|deformable|chamfer|pointnet|pointops")
+BUILD_TOOLS = ("cython", "numpy", "packaging", "psutil", "pybind11", "ninja", "wheel")
 # What projects call their own folders.
 OWN_FOLDERS = ("src", "lib", "utils", "util", "models", "model", "modules", "core", "common", "config", "configs")
 # Modules that Python has only if their libraries' headers were there when it was compiled.
@@ -111,6 +112,12 @@ def _not_imported(module: str, paste: Paste, patient: Patient) -> Signs:
         yield from _unknown_module(module, paste)
 
 
+def _not_built_with(module: str) -> Signs:
+    """Yields what a setup.py imports without declaring it, so that pip's own environment lacks it."""
+    if (name := module.partition(".")[0].lower()) in BUILD_TOOLS:
+        yield sign("undeclared", name=name)
+
+
 def _asked_for(paste: Paste, patient: Patient) -> str | None:
     """Returns the package that the error asks for, if installing that is a thing to try."""
     name = paste.asked_for
@@ -122,8 +129,8 @@ def _asked_for(paste: Paste, patient: Patient) -> str | None:
 
 def package_missing(patient: Patient, paste: Paste) -> Signs:
     module = paste.missing_module
-    if module and module.partition(".")[0] not in TORCH_ITSELF and patient.pasted and not paste.isolated_build:
-        yield from _not_imported(module, paste, patient)
+    if module and module.partition(".")[0] not in TORCH_ITSELF and patient.pasted:
+        yield from _not_built_with(module) if paste.isolated_build else _not_imported(module, paste, patient)
     if paste.unavailable:
         yield from _unavailable(paste.unavailable, paste, patient)
     if (name := _asked_for(paste, patient)) and not paste.asked_range:
@@ -157,7 +164,7 @@ def extension_abi(patient: Patient, paste: Paste) -> Signs:
     owner = patient.kernel_owner
     torch_has_code = all(patient.fit(gpu) == "sass" for gpu in patient.examined)
     gpu = label(patient.examined[0]) if patient.examined else "the GPU"
-    if owner and torch_has_code:
+    if owner and all(patient.fit(gpu) != "none" for gpu in patient.examined):
         yield sign("own-kernels", package=owner, gpu=gpu)
     elif patient.lacks_kernels and patient.examined and torch_has_code and not paste.torch_lacks_gpu:
         yield sign("no-kernels", gpu=gpu)

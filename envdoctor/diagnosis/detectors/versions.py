@@ -39,7 +39,17 @@ def _needed(module: str, spans: list[Span], missing: str, patient: Patient, pref
     return sign(prefix + case, name=name, missing=missing, came=span.came, went=span.went)
 
 
+def _bare_name(name: str, patient: Patient) -> Sign | None:
+    libraries = history.of_name(name)
+    if len(libraries) != 1:
+        return None
+    [(module, spans)] = libraries.items()
+    return _needed(module, spans, name, patient, prefix="probably-")
+
+
 def _name(lack: Lack, patient: Patient) -> Sign | None:
+    if not lack.owner:
+        return _bare_name(lack.name, patient)
     missing, name = f"{lack.owner}.{lack.name}", _distribution(lack.owner, patient)
     if name is None or name in WITH_THEIR_OWN_RULES:
         return None

@@ -40,7 +40,10 @@ class Raised(Record, frozen=True):
 
 
 class Lack(Record, frozen=True):
-    """A `name` that code expected of its `owner`: a module's name, a function's keyword, or a class's attribute."""
+    """A `name` that code expected of its `owner`: a module's name, a function's keyword, or a class's attribute.
+
+    The owner is empty if the text does not give it.
+    """
 
     kind: Literal["name", "keyword", "attribute"]
     owner: str
@@ -89,6 +92,7 @@ class Paste(Record, frozen=True):
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
     `on_cpu` says that the program chose the CPU, and did not say why.
+    With `other_index`, it was told to look only in an index of wheels for PyTorch, and not in PyPI.
     `ending` is how the process died, if not of an exception: `access-violation`, `segfault`, `bus-error` or `silent`.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
@@ -135,4 +139,5 @@ class Paste(Record, frozen=True):
     peer_gbps: float | None = None
     peer_gbps_through_host: float | None = None
     offer: Offer | None = None
+    other_index: bool | None = None
     ending: Public | None = None

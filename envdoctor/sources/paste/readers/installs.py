@@ -28,6 +28,7 @@ BUILDING = (
 )
 # A pin or a lower bound, and the releases that pip found.
 OFFER = r"the requirement [\w-]{2,40}(?:==|>=?|~=)" + VERSION + r"[^\n]{0,300}?\(from versions: (\d[^)]{1,9000})"
+OTHER_INDEX = r"(?:\s-i|\s--index-url|Looking in indexes:)[ =]https://\S{1,80}/whl\S{0,80}(?<!,)(?!\S)(?!\s--extra)"
 SOURCE_ARCHIVE = r"(?:Using cached|Downloading) " + NAME + r"-\d[\w.]{1,30}\.tar\.gz"
 INSTALL_FAILED = r"subprocess-exited-with-error|metadata-generation-failed|Couldn.t install requirements"
 
@@ -57,6 +58,7 @@ def _not_found(sheet: Sheet) -> None:
     if (match := sheet.first(UNAVAILABLE)) and match["name"] != "torch":
         sheet.add(match, "paste.unavailable", _package(match["name"], sheet))
         sheet.add(match, "paste.unavailable_release", bool(match["pin"]))
+        sheet.mark(OTHER_INDEX, {"paste.other_index": True})
         _offer(sheet)
 
 

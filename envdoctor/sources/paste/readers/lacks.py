@@ -14,6 +14,8 @@ NAMES = (
     rf"AttributeError: No {MODULE} attribute {NAME}",  # a package that imports lazily
     rf"from {MODULE} import [^\n]{{1,300}}\nImportError: cannot import name '?{NAME}",  # before Python 3.7
 )
+# As people quote it, without the module.
+BARE_NAME = rf"cannot import name '{NAME}'(?! from)"
 UNEXPECTED = rf"\(\) got an unexpected keyword argument '{NAME}"
 KEYWORDS = (
     # Before Python 3.10, only the line of code shows the class.
@@ -33,6 +35,8 @@ def _found(sheet: Sheet) -> tuple[re.Match[str], Lack] | None:
         if match := asides.failure(sheet, pattern):
             is_own = OWN_FILE.match(sheet.text.text, match.end())
             return None if is_own else (match, Lack("name", match["owner"], match["name"]))
+    if match := asides.failure(sheet, BARE_NAME):
+        return match, Lack("name", "", match["name"])
     for pattern, method in zip(KEYWORDS, (".__init__", ""), strict=True):
         if match := asides.failure(sheet, pattern):
             return match, Lack("keyword", match["owner"] + method, match["name"])

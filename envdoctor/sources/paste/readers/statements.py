@@ -16,7 +16,7 @@ TORCH = (
     WORD_START + r"(?:py)?torch(?: ?version|(?=[ ]?:)|(?<=pytorch))" + IS + RELEASE
 ) + r"(?! with CUDA \d{4}| ?(?:py\d|cuda\d|cpu_)|(?:\.\d)?(?:\+| or (?:later|newer|higher|above)|,? we changed))"
 # A version that stands alone, and that only torch or a companion can have: 2.6.0+cpu.
-TAGGED = r"(?m)(?:^|\b(?:py)?torch[ =-]{1,3})'?(?P<value>2\.\d{1,2}\.\d\+(?:cpu|cu1\d\d|xpu|rocm[\d.]{2,6}\d))\b"
+TAGGED = r"(?mi)(?:^|\b(?:py)?torch[ =-]{1,3})'?(?P<value>2\.\d{1,2}\.\d\+(?:cpu|cu1\d\d|xpu|rocm[\d.]{2,6}\d))\b"
 # In unsloth's banner, a toolkit that follows a number is torch's own CUDA.
 TOOLKIT = r"(?i)(?<!\d\.\s)(?:cuda ?toolkit|nvcc)" + IS + CUDA
 BARE_CUDA = WORD_START + r"cuda(?:(?:/cudnn)? version)?[ ]?[:=]? " + CUDA
@@ -66,6 +66,8 @@ MOST_NAMES = 200
 ASSIGNED = r"""(?:['"]\])?(?:[ ]?=[ ]?|:[ ]|\n(?=/))("[^"\n]{0,200}"|'[^'\n]{0,200}'|[^\s`]{0,400})"""
 # torch's "consider passing CUDA_LAUNCH_BLOCKING=1" does not mean that it is set.
 ADVISED = r"(passing |setting |[Ss]et |pass |variable `?)?\b"
+# Where that advice was translated, the name in its next sentence still shows it.
+NEXT_ADVICE = "TORCH_USE_CUDA_DSA"
 
 
 def _versions(sheet: Sheet) -> None:
@@ -130,7 +132,7 @@ def _variables(sheet: Sheet) -> None:
             if advice == "set ":  # cmd.exe keeps quotation marks as part of the value
                 sheet.add(match, f"environment.{name}", value)
                 break
-            if not advice:
+            if not advice and NEXT_ADVICE not in sheet.text.text[match.end() : match.end() + 80]:
                 sheet.add(match, f"environment.{name}", value.strip("'\""))
                 break
 

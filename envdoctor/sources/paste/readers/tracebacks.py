@@ -56,7 +56,7 @@ SUBJECT = r"while importing '(?P<value>[\w-]{1,60})'\. Disabling|(?P<own>\w{1,60
 # An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
 REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)|python[\d.ex]{0,8}):\s|\A|["`]|\n(?=[^\n]*\s*\Z))"""
 MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
-NOT_INSTALLED = r"PackageNotFoundError: (?:No package metadata was found for )?(?P<value>[A-Za-z]\w{1,60})(?![\w -])"
+NOT_INSTALLED = r"PackageNotFoundError: (?:No package metadata was found for )?(?P<value>[A-Za-z][\w-]{1,60})(?![\w -])"
 PLUG_IN = re.compile(r"[/\\](?:custom_nodes|extensions)[/\\]+([\w.-]{1,80})[/\\]")
 # transformers keeps the code that comes with a model in this folder.
 MODEL_CODE = "transformers_modules"
@@ -140,7 +140,7 @@ def _missing_module(sheet: Sheet) -> None:
     match = asides.failure(sheet, MISSING_MODULE) or asides.failure(sheet, NOT_INSTALLED)
     if not match:
         return
-    sheet.add(match, "paste.missing_module", match["value"].rstrip("."))
+    sheet.add(match, "paste.missing_module", match["value"].rstrip(".").replace("-", "_"))
     top = match["value"].partition(".")[0]
     for path in _frames(sheet, match):
         if not owners.INSTALLED.search(path) and top in owners.SEPARATOR.split(path):
