@@ -742,6 +742,19 @@ REPLIES = [
         avoid="BLOCKING",
     ),
     Reply(
+        "variables that are set together are not advice",
+        text="training is slow\nCUDA_LAUNCH_BLOCKING=1 TORCH_USE_CUDA_DSA=1 python train.py",
+        rule="launch-blocking",
+        says="unset CUDA_LAUNCH_BLOCKING",
+    ),
+    Reply(
+        "a provider that fails without naming its library",
+        text="[E:onnxruntime:Default, TryGetProviderInfo_CUDA] LoadLibrary failed with error 126",
+        rule="package-lib-missing",
+        says="CUDA 12",
+        package="onnxruntime-gpu",
+    ),
+    Reply(
         "a Triton on Windows that is too new",
         text="OS: Windows 11\nImportError: cannot import name 'AttrsDescriptor' from 'triton.compiler.compiler'",
         rule="triton-mismatch",

@@ -67,7 +67,7 @@ ASSIGNED = r"""(?:['"]\])?(?:[ ]?=[ ]?|:[ ]|\n(?=/))("[^"\n]{0,200}"|'[^'\n]{0,2
 # torch's "consider passing CUDA_LAUNCH_BLOCKING=1" does not mean that it is set.
 ADVISED = r"(passing |setting |[Ss]et |pass |variable `?)?\b"
 # Where that advice was translated, the name in its next sentence still shows it.
-NEXT_ADVICE = "TORCH_USE_CUDA_DSA"
+TRANSLATED_ADVICE = re.compile(r"(?s)CUDA_LAUNCH_BLOCKING.{0,80}?TORCH_USE_CUDA_DSA(?!=)")
 
 
 def _versions(sheet: Sheet) -> None:
@@ -132,7 +132,7 @@ def _variables(sheet: Sheet) -> None:
             if advice == "set ":  # cmd.exe keeps quotation marks as part of the value
                 sheet.add(match, f"environment.{name}", value)
                 break
-            if not advice and NEXT_ADVICE not in sheet.text.text[match.end() : match.end() + 80]:
+            if not advice and not TRANSLATED_ADVICE.match(sheet.text.text, match.start()):
                 sheet.add(match, f"environment.{name}", value.strip("'\""))
                 break
 
