@@ -8,6 +8,7 @@ from envdoctor.base.versions import numbers
 Fit = Literal["sass", "ptx", "none"]
 TARGET = re.compile(r"(\d{2,3})([af]?)")
 TEGRA = (32, 53, 62, 72, 87)
+TURING = 75
 
 
 def sm(capability: str | None) -> int | None:

@@ -9,11 +9,10 @@ from envdoctor.knowledge import packages, tables
 from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import vendors
 from envdoctor.machine.amd import AmdSide
-from envdoctor.machine.architectures import Fit, Targets, sm
+from envdoctor.machine.architectures import TURING, Fit, Targets, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
 from envdoctor.model.facts import Facts, Gpu, Library, LinkProblem, Package, Stage, Trial
 
-TURING = 75  # every build for x86 since CUDA 9 runs on it
 COMPANIONS = packages.companions()
 # What the name of a probe starts with, if it tries a package that was asked about.
 SUBJECT = "subject:"
@@ -232,7 +231,7 @@ class Patient(Hardware):
         return bool(tried) and all(stage.outcome == "ok" for stage in tried)
 
     def _every_build_has(self, number: int) -> bool:
-        """Whether a pasted torch has code for a GPU, whichever published build it is."""
+        """Whether any published torch has code for a GPU. Every build for x86 since CUDA 9 runs on Turing."""
         says_otherwise = self.facts.paste and self.facts.paste.torch_lacks_gpu
         return number == TURING and self.facts.machine.arch != "aarch64" and not (self.vendor or says_otherwise)
 

@@ -130,7 +130,10 @@ def _asked_for(paste: Paste, patient: Patient) -> str | None:
 def package_missing(patient: Patient, paste: Paste) -> Signs:
     module = paste.missing_module
     if module and module.partition(".")[0] not in TORCH_ITSELF and patient.pasted:
-        yield from _not_built_with(module) if paste.isolated_build else _not_imported(module, paste, patient)
+        if paste.isolated_build:
+            yield from _not_built_with(module)
+        else:
+            yield from _not_imported(module, paste, patient)
     if paste.unavailable:
         yield from _unavailable(paste.unavailable, paste, patient)
     if (name := _asked_for(paste, patient)) and not paste.asked_range:
@@ -162,11 +165,11 @@ def package_version(patient: Patient, paste: Paste) -> Signs:
 
 def extension_abi(patient: Patient, paste: Paste) -> Signs:
     owner = patient.kernel_owner
-    torch_has_code = all(patient.fit(gpu) == "sass" for gpu in patient.examined)
+    fits = {patient.fit(gpu) for gpu in patient.examined}
     gpu = label(patient.examined[0]) if patient.examined else "the GPU"
-    if owner and all(patient.fit(gpu) != "none" for gpu in patient.examined):
+    if owner and "none" not in fits:
         yield sign("own-kernels", package=owner, gpu=gpu)
-    elif patient.lacks_kernels and patient.examined and torch_has_code and not paste.torch_lacks_gpu:
+    elif patient.lacks_kernels and fits == {"sass"} and not paste.torch_lacks_gpu:
         yield sign("no-kernels", gpu=gpu)
     module = paste.missing_module or ""
     top, _, part = module.partition(".")

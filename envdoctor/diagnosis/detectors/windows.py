@@ -4,6 +4,7 @@ from envdoctor.base.versions import numbers
 from envdoctor.diagnosis.signs import Signs, sign
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
+from envdoctor.machine.architectures import TURING
 from envdoctor.model.facts import LinkProblem
 
 CASES = {"library": "dll-absent", "symbol": "dll-symbol", "version": "dll-old"}
@@ -38,7 +39,7 @@ def triton(patient: Patient) -> Signs:
     if package is None:
         return
     have, series = numbers(package.version)[:2], patient.release and patient.release.windows_triton
-    on_purpose = have == LAST_TRITON_FOR_TURING and 75 in patient.capabilities
+    on_purpose = have == LAST_TRITON_FOR_TURING and TURING in patient.capabilities
     if series and have != series and not on_purpose:
         yield sign("series", series=".".join(map(str, series)), version=package.version)
     if python.portable and python.has_headers is False:
