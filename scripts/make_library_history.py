@@ -1,51 +1,29 @@
-"""Writes knowledge/tables/library_history.tsv, which is to popular libraries what history.tsv is to torch.
+"""Writes the tables in knowledge/tables/libraries, which are to popular libraries what history.tsv is to torch.
 
-Besides modules, its first column has `package:function` for a function's keywords, `package:*.method` for those of all
-methods of one name, and `package:` for the attributes of all classes. It reads the last wheel on PyPI of each series.
+Besides modules, their first column has `package:function` for a function's keywords, `package:*.method` for those of
+all methods of one name, and `package:` for the attributes of all classes. It reads the last release of each series of
+the libraries in libraries.tsv: its tag, if they have a repository there, and otherwise its wheel on PyPI.
 """
 
 import argparse
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
+from zipfile import ZipFile
 
 import interfaces
 import published
+import repositories
+from libraries import Library, libraries
 from make_history import SMALLEST_FIRST, Names, rows
 from namespaces import Namespaces
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from published import Wheel
 
-TABLE = Path(__file__).resolve().parent.parent / "knowledge/tables/library_history.tsv"
+TABLES = Path(__file__).resolve().parent.parent / "knowledge/tables/libraries"
+Release = TypeVar("Release")
 
-
-class Library(NamedTuple):
-    """A distribution, and the `first` release that is read. A series is so many `digits` of a version."""
-
-    name: str
-    first: str
-    digits: int = 2
-
-
-LIBRARIES = {
-    "PIL": Library("pillow", "6", digits=1),
-    "accelerate": Library("accelerate", "0.12"),
-    "datasets": Library("datasets", "2.0"),
-    "diffusers": Library("diffusers", "0.3"),
-    "gradio": Library("gradio", "2", digits=1),
-    "huggingface_hub": Library("huggingface-hub", "0.8"),
-    "librosa": Library("librosa", "0.9"),
-    "peft": Library("peft", "0.2"),
-    "pydantic": Library("pydantic", "1", digits=1),
-    "pytorch_lightning": Library("pytorch-lightning", "1.0"),
-    "scipy": Library("scipy", "1.2"),
-    "skimage": Library("scikit-image", "0.15"),
-    "timm": Library("timm", "0.3"),
-    "torchmetrics": Library("torchmetrics", "0.6"),
-    "transformers": Library("transformers", "3.0"),
-    "trl": Library("trl", "0.4"),
-}
 # Parts for other frameworks, and parts that no program imports.
 LEFT_OUT = re.compile(r"\btf_|_tf\b|_tf_|flax|dummy_|convert_|modular_|\btests?\b|testing|commands|\bcli\b|_generated")
 # Of hundreds of models and pipelines, other code borrows from these. Of the rest, only the folders are kept.
@@ -58,26 +36,38 @@ PRIVATE_MODULE = re.compile(r"\._|^scipy\.\w+\.\w+\.|\.(examples|benchmark|legac
 UNUSED_NAME = re.compile(r"^(TF|Flax|FLAX|logger$)|DOC|_ARCHIVE_|EXAMPLE")
 
 
-def wheel_of_each_series(index: str, library: Library) -> dict[str, Wheel]:
-    wheels = published.wheels(index, library.name, SMALLEST_FIRST | {"any": "^any$"})
-    wheels.sort(key=lambda wheel: (wheel.version, wheel.url))
+def last_of_each_series(releases: dict[Version, Release], library: Library) -> dict[str, Release]:
     found = {}
-    for wheel in wheels:
-        if wheel.version >= Version(library.first) and not wheel.version.is_prerelease:
-            found[".".join(map(str, wheel.version.release[: library.digits]))] = wheel
+    for version in sorted(releases):
+        if version in SpecifierSet(library.releases) and not version.is_prerelease:
+            found[".".join(map(str, version.release[: library.digits]))] = releases[version]
     return found
 
 
-def names_in(wheel: Wheel, package: str) -> Names:
+def sources(library: Library, options: argparse.Namespace) -> Iterator[tuple[str, ZipFile]]:
+    """Yields each series, oldest first, with its files."""
+    if library.repository:
+        repository = repositories.cloned(library.repository, options)
+        for series, tag in last_of_each_series(repository.releases(library.name), library).items():
+            if archive := repository.package(tag, library.module):
+                yield series, archive
+        return
+    wheels = published.wheels(options.pypi, library.name, SMALLEST_FIRST | {"any": "^any$"})
+    by_version = {wheel.version: wheel for wheel in sorted(wheels, key=lambda wheel: wheel.url)}
+    for series, wheel in last_of_each_series(by_version, library).items():
+        with published.downloaded(wheel) as (archive, _):
+            yield series, archive
+
+
+def names_in(archive: ZipFile, package: str) -> Names:
     """Returns the names of each module, the keywords of each function, and the attributes of the classes."""
     found: Names = {}
     statements = []
-    with published.downloaded(wheel) as (archive, _):
-        namespaces = Namespaces(archive, package)
-        for module in sorted(namespaces.modules):
-            if not LEFT_OUT.search(module) and not ONE_OF_MANY.match(module):
-                statements += namespaces.statements(module)
-                found[module] = namespaces.names(module) | namespaces.submodules(module)
+    namespaces = Namespaces(archive, package)
+    for module in sorted(namespaces.modules):
+        if not LEFT_OUT.search(module) and not ONE_OF_MANY.match(module):
+            statements += namespaces.statements(module)
+            found[module] = namespaces.names(module) | namespaces.submodules(module)
     found[f"{package}:"] = interfaces.attributes(statements)
     for function, keywords in interfaces.keywords(statements).items():
         found[f"{package}:{function}"] = keywords
@@ -100,7 +90,7 @@ def _with_what_is_passed_on(releases: dict[str, Names]) -> None:
 def _is_kept(owner: str, name: str, public: set[str]) -> bool:
     """Says whether other code is likely to use a name. `public` are those at the package's top."""
     package, colon, function = owner.partition(":")
-    if name == interfaces.ANY_KEYWORD or UNUSED_NAME.search(name):
+    if not name.isidentifier() or UNUSED_NAME.search(name):
         return False
     if not colon:
         return not PRIVATE_MODULE.search(package)
@@ -129,14 +119,18 @@ def library_rows(package: str, releases: dict[str, Names]) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("packages", nargs="*", help="the top-level modules whose tables to write (default: all)")
     parser.add_argument("--pypi", default="https://pypi.org/simple")
-    parser.add_argument("--table", type=Path, default=TABLE)
+    parser.add_argument("--tables", type=Path, default=TABLES)
+    repositories.add_options(parser)
     options = parser.parse_args()
-    lines = ["module\tcame\twent\tnames\n"]
-    for package, library in LIBRARIES.items():
-        wheels = wheel_of_each_series(options.pypi, library)
-        lines += library_rows(package, {series: names_in(wheel, package) for series, wheel in wheels.items()})
-    options.table.write_text("".join(lines), encoding="utf-8")
+    listed = {library.package: library for library in libraries()}
+    if unknown := set(options.packages) - set(listed):
+        parser.error(f"libraries.tsv does not list {', '.join(sorted(unknown))}")
+    for package in options.packages or listed:
+        releases = {series: names_in(archive, package) for series, archive in sources(listed[package], options)}
+        lines = ["module\tcame\twent\tnames\n", *library_rows(package, releases)]
+        (options.tables / f"{package}.tsv").write_text("".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -74,6 +74,8 @@ ADVISORS: dict[Advice, Advisor] = {
     "prebuilt": Advisor(pasted.prebuilt, "Install a prebuilt wheel instead"),
     "missing-module": Advisor(pasted.missing_module, "Install the package, for the Python that ran"),
     "dated-release": Advisor(versions.dated_release, "Install a release that has what the code uses"),
+    "one-release": Advisor(versions.one_release, "Reinstall the package, whose files are of two releases"),
+    "real-package": Advisor(versions.real_package, "Replace it with the package that is meant"),
     "traceback-packages": Advisor(versions.traceback_packages, "Upgrade the packages in which the traceback ends"),
     "matching-versions": Advisor(versions.matching_versions, "Upgrade both packages, so that they match"),
     "without-isolation": Advisor(pasted.without_isolation, "Build it against the installed PyTorch"),

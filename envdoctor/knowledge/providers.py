@@ -11,11 +11,19 @@ from envdoctor.knowledge.packages import System
 
 
 class Provider(msgspec.Struct, frozen=True):
-    """The `requirement` that brings a module. One that is `compiled` is built against the installed torch."""
+    """The `requirement` that brings a module. One that is `compiled` is built against the installed torch.
+
+    With `namesake`, PyPI has another package under the module's name, which people install by mistake.
+    """
 
     module: str
     requirement: str
     compiled: tables.YesNo
+    namesake: tables.YesNo
+
+    @property
+    def is_on_pypi(self) -> bool:
+        return " @ " not in self.requirement
 
     @property
     def name(self) -> str:
@@ -41,12 +49,27 @@ def of_module(module: str) -> Provider | None:
     return _providers().get(module)
 
 
+@cache
+def _by_name() -> dict[str, Provider]:
+    found: dict[str, Provider] = {}
+    for provider in _providers().values():
+        found.setdefault(provider.name, provider)
+        found.setdefault(normalised(provider.module), provider)
+    return found
+
+
 def of_package(name: str) -> Provider | None:
     """Returns the same by a distribution's name, which may be only a guess from its module's."""
-    for provider in _providers().values():
-        if name in (provider.name, normalised(provider.module)):
-            return provider
-    return None
+    return _by_name().get(name)
+
+
+def spelled_like(name: str) -> Provider | None:
+    """Returns the well-known package whose name differs from this one by a slip of the keys."""
+    # Only a misspelt name needs this module.
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, _by_name(), n=1, cutoff=0.92)
+    return _by_name()[close[0]] if close else None
 
 
 def of_command(command: str) -> str | None:

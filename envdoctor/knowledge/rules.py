@@ -51,6 +51,8 @@ Advice = Literal[
     "missing-module",
     "matching-versions",
     "dated-release",
+    "one-release",
+    "real-package",
     "traceback-packages",
     "without-isolation",
     "library-wheel",

@@ -15,7 +15,8 @@ IMPERSONAL = {
     *("opt", "local", "data", "app", "apps", "work", "workspace", "runner", "server", "docker", "device", "model"),
 }
 # A Windows user's folder may have spaces and an apostrophe, in any spelling: C:/Users, /mnt/c/Users, c:\\users.
-WINDOWS_NAME = r"(?:[^\\/:;'\"<\n]|(?<=\w)'(?=\w)){1,64}"
+# It ends at the > of a prompt, so that the command is not taken for a name.
+WINDOWS_NAME = r"(?:[^\\/:;'\"<>\n]|(?<=\w)'(?=\w)){1,64}"
 UNIX_NAME = r"(?:[^/\s:;'\"<]|(?<=\w)'(?=\w))+"
 # Each has two groups: the folder that holds the homes, and the name.
 HOMES = (

@@ -3,8 +3,9 @@
 import pytest
 
 from envdoctor.base.versions import numbers
-from envdoctor.knowledge import rulebook, tables
+from envdoctor.knowledge import history, packages, providers, rulebook, tables
 from envdoctor.machine.architectures import sm
+from tests.lab import ROOT
 
 KEYED = {
     "releases": (tables.read("torch_releases.tsv", tables.Release), lambda row: numbers(row.torch)),
@@ -74,3 +75,10 @@ def test_lookups():
     assert tables.model("2204").compute_capability == "8.6"
     assert tables.model(name="geforce gtx 1080").architecture == "Pascal"
     assert tables.model(name="GeForce GT 730") is None  # sold with several chips
+
+
+def test_each_library_with_a_history_has_its_table_and_is_installed_by_its_own_name():
+    listed = [line.split("\t")[:2] for line in (ROOT / "scripts/libraries.tsv").read_text().splitlines()[1:]]
+    assert sorted(module.partition(".")[0] for module, _ in listed) == history.libraries()
+    for module, name in listed:
+        assert name in packages.builtin() or providers.of_module(module).name == name

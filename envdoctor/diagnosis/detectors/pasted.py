@@ -7,7 +7,7 @@ from envdoctor.base.versions import local, normalised, numbers
 from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Sign, Signs, sign
-from envdoctor.knowledge import packages, providers, tables
+from envdoctor.knowledge import history, packages, providers, tables
 from envdoctor.machine import Patient
 from envdoctor.machine.hardware import label
 from envdoctor.machine.patient import COMPANIONS
@@ -49,11 +49,13 @@ def _missing_package(paste: Paste, patient: Patient) -> str | None:
 def _is_only_a_module(name: str) -> bool:
     """Says whether a name is what a well-known package is imported as, and not what it is installed as."""
     provider = providers.of_package(name)
-    return provider is not None and normalised(provider.name) != name and " @ " not in provider.requirement
+    return provider is not None and normalised(provider.name) != name and provider.is_on_pypi
 
 
 def _other_release(name: str, offer: Offer | None, patient: Patient) -> Sign:
     """Says where the wanted release lies among those that were found, which tells which way to go."""
+    if offer and not any(numbers(offer.newest)):
+        return sign("placeholder", name=name)
     if offer is None or local(offer.wanted) or name in COMPANIONS:  # these come from PyTorch's own index
         return sign("no-release", name=name)
     values = {"name": name, "wanted": offer.wanted, "nearest": offer.nearest}
@@ -70,10 +72,12 @@ def _other_release(name: str, offer: Offer | None, patient: Patient) -> Sign:
 def _unavailable(name: str, paste: Paste, patient: Patient) -> Signs:
     """Yields why an installer finds no release of a package."""
     provider = providers.of_package(name)
-    if provider and " @ " in provider.requirement:
+    if provider and not provider.is_on_pypi:
         yield sign("not-on-pypi", package=provider.name)
     elif _is_only_a_module(name):
         return
+    elif not (provider or name in patient.known) and (meant := providers.spelled_like(name)):
+        yield sign("misspelt", name=name, meant=meant.name)
     elif patient.python_tag and numbers(patient.python_tag) < OLD_PYTHON and not paste.unavailable_release:
         yield sign("old-python", name=name)
     elif not (provider or name in patient.known or paste.unavailable_release):
@@ -99,14 +103,24 @@ def _unknown_module(module: str, paste: Paste) -> Signs:
         yield sign("unknown-module", module=module, name=top)
 
 
+def _is_badly_built(module: str) -> bool:
+    """Says whether a package that people compile lacks a part, and no release is known to."""
+    provider, (parent, _, part) = providers.of_module(module), module.rpartition(".")
+    return bool(provider and provider.compiled == "yes" and not history.spans(parent, part))
+
+
 def _not_imported(module: str, paste: Paste, patient: Patient) -> Signs:
     name, provider = _missing_package(paste, patient), providers.of_module(module)
     if module in UNIX_ONLY or module == "pip" or (name == "triton" and patient.windows):  # other rules know these
         return
+    if provider and provider.name == paste.building:  # the build's failure is the cause
+        return
     is_known = packages.distribution_of(module.partition(".")[0], patient.known) in patient.known or provider
-    if name and _runs_here(name, patient):
+    if is_known and paste.misses_own_folder and not COMPILED.search(module):
+        yield sign("own-checkout", module=module, name=module.partition(".")[0])
+    elif name and _runs_here(name, patient):
         yield sign("imported", package=name, module=module)
-    elif provider and (module == provider.module or provider.compiled == "yes"):
+    elif provider and (module == provider.module or _is_badly_built(module)):
         yield sign("imported", package=provider.name, module=module)
     elif not is_known:  # a known package is there, and lacks this part
         yield from _unknown_module(module, paste)
@@ -134,7 +148,7 @@ def package_missing(patient: Patient, paste: Paste) -> Signs:
             yield from _not_built_with(module)
         else:
             yield from _not_imported(module, paste, patient)
-    if paste.unavailable:
+    if paste.unavailable and not paste.for_a_build:
         yield from _unavailable(paste.unavailable, paste, patient)
     if (name := _asked_for(paste, patient)) and not paste.asked_range:
         yield sign("asked-for", package=name)
@@ -151,7 +165,7 @@ def package_unsupported(patient: Patient, paste: Paste) -> Signs:
 def package_version(patient: Patient, paste: Paste) -> Signs:
     module = paste.missing_module or ""
     provider = providers.of_module(module)
-    is_compiled = COMPILED.search(module.partition(".")[2]) or (provider and provider.compiled == "yes")
+    is_compiled = COMPILED.search(module.partition(".")[2]) or _is_badly_built(module)
     parent, _, part = module.rpartition(".")
     if parent and not is_compiled and not (provider and provider.module == module):
         yield from release_for(Lack("name", parent, part), patient)
@@ -246,7 +260,12 @@ def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
     has_driver = facts.machine.os != "linux" or facts.driver.version
     if facts.torch.backend is None and facts.live.available is False and has_driver:
         yield sign("unavailable")
-    elif facts.torch.backend is None and facts.live.available is None and paste.on_cpu and not paste.fatal:
+    elif (
+        facts.torch.backend is None
+        and facts.live.available is None
+        and paste.on_cpu
+        and not (paste.fatal or paste.lack)
+    ):
         yield sign("on-cpu")
 
 
@@ -256,7 +275,7 @@ def build_failed(patient: Patient, paste: Paste) -> Signs:
         yield sign("has-wheels", package=entry.name)
     elif paste.building == "deepspeed" and patient.windows:
         yield sign("deepspeed-windows")
-    elif paste.building == "numpy":
+    elif paste.building == "numpy" or (paste.building and paste.for_a_build):
         yield sign("no-wheel", name=paste.building)
     elif paste.building and paste.building not in patient.known and not _is_only_a_module(paste.building):
         provider = providers.of_package(paste.building)

@@ -1,6 +1,8 @@
 """Which release of a library a pasted error calls for, from the name, keyword or attribute that was not there."""
 
-from envdoctor.base.versions import numbers
+import re
+
+from envdoctor.base.versions import normalised, numbers
 from envdoctor.diagnosis.signs import Sign, Signs, sign
 from envdoctor.knowledge import history, packages, providers
 from envdoctor.knowledge.history import Span
@@ -9,6 +11,7 @@ from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.facts.pasted import Lack
 
 WITH_THEIR_OWN_RULES = ("torch", "torchgen", *COMPANIONS, "triton", "numpy")
+FAILED_IMPORT = re.compile("cannot import name|No module named")
 
 
 def _distribution(module: str, patient: Patient) -> str | None:
@@ -23,6 +26,11 @@ def _distribution(module: str, patient: Patient) -> str | None:
 def _in_traceback(module: str, patient: Patient) -> bool:
     error = patient.facts.paste and patient.facts.paste.error
     return _distribution(module, patient) in error.packages if error else False
+
+
+def _is_in_sight(module: str, patient: Patient) -> bool:
+    """Says whether the paste shows a library, in its traceback or among its packages."""
+    return _in_traceback(module, patient) or patient.package(_distribution(module, patient) or module) is not None
 
 
 def _needed(module: str, spans: list[Span], missing: str, patient: Patient, prefix: str = "") -> Sign | None:
@@ -54,15 +62,22 @@ def _name(lack: Lack, patient: Patient) -> Sign | None:
     if name is None or name in WITH_THEIR_OWN_RULES:
         return None
     dated = _needed(lack.owner, history.spans(lack.owner, lack.name), missing, patient)
+    provider = providers.of_module(lack.owner)
+    if not dated and provider and provider.namesake == "yes" and provider.module == lack.owner:
+        return sign("probably-namesake", module=provider.module, name=provider.name, missing=missing)
     return dated or sign("lacking", module=name, missing=missing)
 
 
 def _keyword(lack: Lack, patient: Patient) -> Sign | None:
     cls, _, method = lack.owner.rpartition(".")
-    for module, spans in history.of_members(lack.owner, lack.name).items():
-        # Anyone's function may be called load.
-        if cls or "_" in method or _in_traceback(module, patient):
-            return _needed(module, spans, f"the argument {lack.name} of {lack.owner}", patient)
+    libraries = history.of_members(lack.owner, lack.name)
+    in_sight = [module for module in libraries if _is_in_sight(module, patient)]
+    # Anyone's function may be called load, or load_model.
+    has_a_telling_name = cls or "_" in method
+    if in_sight or (has_a_telling_name and len(libraries) == 1):
+        module, missing = (in_sight or list(libraries))[0], f"the argument {lack.name} of {lack.owner}"
+        is_sure = (cls or in_sight) and lack.owner != "__init__"
+        return _needed(module, libraries[module], missing, patient, prefix="" if is_sure else "probably-")
     # Or a library has begun to pass it to a method that other code overrides.
     paste = patient.facts.paste
     for module, spans in history.of_members(f"*.{method}", lack.name).items():
@@ -80,7 +95,23 @@ def _attribute(lack: Lack, patient: Patient) -> Sign | None:
     return None
 
 
+def _lacks_its_own_part(lack: Lack, patient: Patient) -> str | None:
+    """Returns the installed package that could not import the name from one of its own modules."""
+    paste, error = patient.facts.paste, patient.facts.paste and patient.facts.paste.error
+    if not paste or not error or error.in_program or not FAILED_IMPORT.search(error.origin.text or ""):
+        return None
+    name = _distribution(lack.owner, patient) or normalised(lack.owner.partition(".")[0])
+    if name in WITH_THEIR_OWN_RULES or patient.entry(name).libraries:
+        return None
+    # Who else would import from a private module?
+    if "._" in lack.owner and error.packages[-1:] in ([], [name]):
+        return name
+    return name if paste.raised_on_import and error.packages[-1:] == [name] else None
+
+
 def release_for(lack: Lack, patient: Patient) -> Signs:
-    """Yields the well-known package that is of another release than the code expects."""
-    if found := {"name": _name, "keyword": _keyword, "attribute": _attribute}[lack.kind](lack, patient):
+    """Yields the package that is of another release than the code expects."""
+    if name := _lacks_its_own_part(lack, patient):
+        yield sign("mixed", name=name, missing=f"{lack.owner}.{lack.name}")
+    elif found := {"name": _name, "keyword": _keyword, "attribute": _attribute}[lack.kind](lack, patient):
         yield found

@@ -1,20 +1,18 @@
 """Advice for Python packages whose releases do not go together."""
 
-import re
 from collections.abc import Iterator
 
 from envdoctor.base.text import listing
 from envdoctor.base.versions import numbers
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import replacement
-from envdoctor.fixes.packages.pasted import is_well_known, pins_torch, with_version
+from envdoctor.fixes.packages.pasted import is_well_known, pins_torch, replacements, with_version
 from envdoctor.fixes.values import Values, distinct
 from envdoctor.knowledge import providers
 from envdoctor.machine import Patient, releases
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
 
-FROM_PRIVATE_MODULE = re.compile(r"cannot import name '\w+' from '[\w.]*\._\w")
 # Packages that are released together, and only work so.
 PARTNERS = {"unsloth": "unsloth-zoo", "unsloth-zoo": "unsloth"}
 RESTART = "In a notebook, restart the kernel afterwards."
@@ -33,7 +31,14 @@ def _importer(provider: str, patient: Patient) -> str | None:
 def _source(name: str) -> str:
     """Returns what to give pip. Of a package that is not on PyPI, the name there is a stranger's."""
     provider = providers.of_package(name)
-    return provider.requirement if provider and " @ " in provider.requirement else name
+    return provider.requirement if provider and not provider.is_on_pypi else name
+
+
+def _install(requirement: str, name: str, commands: Commands) -> None:
+    """Adds an install. What is compiled against torch must see the installed one."""
+    provider = providers.of_package(name)
+    options = ["--no-build-isolation"] if provider and provider.compiled == "yes" else []
+    commands.pip("install", *options, requirement)
 
 
 def _upgrade(names: list[str], patient: Patient) -> Commands:
@@ -52,7 +57,11 @@ def dated_release(patient: Patient, values: Values) -> Iterator[Fix]:
     # A later major release would break other code of the same age.
     before = went or str(numbers(came)[0] + 1)
     commands, importer = Commands(patient), _importer(name, patient)
-    commands.pip("install", f"{name}>={came},<{before}" if came else f"{name}<{before}")
+    wanted = f">={came},<{before}" if came else f"<{before}"
+    if _source(name) == name:
+        _install(name + wanted, name, commands)
+    else:
+        commands.note(f"It is not on PyPI: check out a tag {wanted} in its repository, and install it from there.")
     installed = releases.installed(name, patient)
     if not went or (installed and numbers(installed) < numbers(came)):
         commands.note(RESTART)
@@ -67,32 +76,39 @@ def dated_release(patient: Patient, values: Values) -> Iterator[Fix]:
         yield _upgrade([importer], patient).fix(f"Upgrade {importer}, whose later releases may do without it")
 
 
-def _lacks_its_own_part(provider: str, patient: Patient) -> bool:
-    """Says whether a package fails to import a name from a private module of its own."""
-    error = patient.facts.paste and patient.facts.paste.error
-    if not error or error.in_program or not FROM_PRIVATE_MODULE.search(error.origin.text or ""):
-        return False
-    return error.packages[-1:] in ([], [provider])
+def one_release(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the reinstall of a package whose files are of two releases."""
+    name, commands = distinct(values, "name")[0], Commands(patient)
+    if is_well_known(name, patient):
+        commands.pip("uninstall", name)
+        _install(with_version(name, patient) if _source(name) == name else _source(name), name, commands)
+    commands.note("In a notebook, it may be enough to restart the kernel: an install does not replace what is loaded.")
+    commands.note("If the uninstall leaves its folder, delete that. If the error stays, upgrade it.")
+    yield commands.fix(f"Reinstall {name}, whose files are of two releases")
+
+
+def real_package(patient: Patient, values: Values) -> Iterator[Fix]:
+    """Yields the swap of a package that has a module's name on PyPI for the one that people mean by it."""
+    provider, commands = providers.of_module(distinct(values, "module")[0]), Commands(patient)
+    if not provider:
+        return
+    commands.pip("uninstall", *dict.fromkeys([provider.module, provider.name]))
+    _install(provider.requirement, provider.name, commands)
+    commands.note(f"If a file of yours is called {provider.module}.py, rename that instead.")
+    yield commands.fix(f"Remove PyPI's {provider.module}, which is another package, and install the one that is meant")
 
 
 def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields the fix for a package that lacks a name which other code expects of it."""
-    provider, commands = distinct(values, "module")[0], Commands(patient)
+    provider = distinct(values, "module")[0]
     if not replacement.NAME.fullmatch(provider):
-        return
-    if _lacks_its_own_part(provider, patient):
-        commands.pip("install", "--force-reinstall", "--no-deps", with_version(provider, patient))
-        commands.note(
-            "In a notebook, it may be enough to restart the kernel: an install does not replace what is loaded."
-        )
-        yield commands.fix(f"Reinstall {provider}, whose files are of two releases")
         return
     importer = _importer(provider, patient)
     names = [importer, provider] if importer else [provider]
-    if importer is None and pins_torch(provider):  # an upgrade would take torch with it
-        commands.pip("install", "--upgrade", "--no-deps", provider)
-    else:
-        commands = _upgrade(names, patient)
+    if importer is None and not _upgrades_cleanly(provider, patient) and pins_torch(provider):
+        yield from replacements(provider, patient)
+        return
+    commands = _upgrade(names, patient)
     commands.note(
         f"If {provider} is the newest already, the name was removed: downgrade it to the release that your "
         "project's requirements.txt names, or update the project."

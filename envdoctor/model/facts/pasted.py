@@ -87,6 +87,7 @@ class Paste(Record, frozen=True):
     `fatal` says that `error` is an exception that the program did not survive.
     `failing_package` owns the library or the frame that failed. `building` is what an installer could not compile.
     `unavailable` is what it found no release of: with `unavailable_release`, only not the one that was wanted.
+    With `for_a_build`, only the build of another package wanted it.
     `offered_torch` is the oldest and newest torch that it did find, and `offer` is the same for another package.
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
@@ -141,3 +142,4 @@ class Paste(Record, frozen=True):
     offer: Offer | None = None
     other_index: bool | None = None
     ending: Public | None = None
+    for_a_build: bool | None = None

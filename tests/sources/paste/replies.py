@@ -436,7 +436,7 @@ REPLIES = [
         "a package of two releases",
         text=traceback("PIL/ImageText.py") + "ImportError: cannot import name '_Ink' from 'PIL._typing'",
         rule="package-version",
-        says="--force-reinstall --no-deps pillow",
+        says="pip uninstall -y pillow",
         guess=True,
     ),
     Reply(

@@ -2,11 +2,12 @@
 
 import pytest
 
+from tests.sources.paste.library_replies import LIBRARY_REPLIES
 from tests.sources.paste.replies import NO_CUDA, REPLIES, traceback
 from tests.sources.paste.samples import collect_env, explained
 
 
-@pytest.mark.parametrize("row", REPLIES, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", REPLIES + LIBRARY_REPLIES, ids=lambda row: row.name)
 def test_the_first_fix_helps_and_does_no_harm(row):
     result = explained(row.text)
     finding = result.findings[0]
@@ -90,3 +91,15 @@ def test_a_warning_that_torch_gives_wrongly_is_not_put_on_an_extension():
 )
 def test_what_only_looks_like_a_cause_gets_no_guess(text):
     assert explained(text).findings == []
+
+
+def test_a_command_typed_in_the_home_folder_is_not_taken_for_a_name():
+    text = "C:\\Users\\alice>pip install pillow\nERROR: Failed building wheel for pillow\n"
+    result = explained(text, redact=True)
+    assert "pillow probably has no wheel" in result.findings[0].title and "alice" not in result.to_json()
+
+
+def test_what_other_packages_would_like_is_not_what_an_error_asks_for():
+    text = "ERROR: pip's dependency resolver does not currently take into account all the packages.\n"
+    result = explained(text + "sphinx 5.0.2 requires docutils<0.19, but you have docutils 0.19 which is incompatible.")
+    assert result.findings[0].title == "sphinx asks for docutils<0.19"

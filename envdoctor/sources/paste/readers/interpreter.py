@@ -11,6 +11,10 @@ UNIX_SITE = (
 )
 # C:\app\venv\Lib\site-packages, with its backslashes doubled or turned round.
 WINDOWS_SITE = r"""\b(?P<site>(?P<prefix>[A-Za-z]:[\\/][^:"'<>|?*\n]{0,200}?)[\\/]{1,2}[Ll]ib[\\/]{1,2}site-packages)"""
+# A frame in the standard library of a conda environment, which holds its own Python.
+CONDA_LIBRARY = (
+    r"""File "(?P<prefix>[^"\n]{1,200}?(?i:conda|forge|mamba)\d?[/\\]envs[/\\][\w.-]{1,60})[/\\][Ll]ib[/\\]"""
+)
 # ComfyUI-Manager's banner, and the web UI's launcher.
 NAMED = (
     r'(?i)(?:Python executable: |\bvenv ")'
@@ -76,6 +80,13 @@ def _on_windows(sheet: Sheet) -> None:
         sheet.add(match, "python.portable", True)
 
 
+def _in_conda(sheet: Sheet) -> None:
+    if not sheet.notes.get("python.executable") and (match := _last_usable(sheet, CONDA_LIBRARY)):
+        prefix = match["prefix"]
+        sheet.add(match, "python.executable", prefix + ("\\python.exe" if "\\" in prefix else "/bin/python"))
+        _note_the_home(sheet, match, prefix)
+
+
 def _portable(sheet: Sheet) -> None:
     if (match := sheet.first(PORTABLE_COMFYUI)) and not sheet.notes.get("python.executable"):
         sheet.add(match, "python.executable", match["value"] + "\\python_embeded\\python.exe")
@@ -101,6 +112,7 @@ def read(sheet: Sheet) -> None:
     sheet.at(Trust.STATED).take("python.executable", NAMED)
     _on_unix(sheet)
     _on_windows(sheet)
+    _in_conda(sheet)
     _portable(sheet)
     if match := sheet.last(STARTED):
         sheet.add(match, "python.executable", match["value"])

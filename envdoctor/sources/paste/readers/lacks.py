@@ -2,6 +2,7 @@
 
 import re
 
+from envdoctor.knowledge import history
 from envdoctor.model.facts.pasted import Lack
 from envdoctor.sources.paste import asides
 from envdoctor.sources.paste.notes import Sheet
@@ -11,6 +12,7 @@ NAME = r"(?P<name>\w{1,80})"
 NAMES = (
     rf"cannot import name '{NAME}' from '{MODULE}",
     rf"AttributeError: module '?{MODULE}'? has no attribute '?{NAME}",
+    rf"(?<!initialized\s)module '{MODULE}' has no attribute '{NAME}",  # as a program logs it, or a person quotes it
     rf"AttributeError: No {MODULE} attribute {NAME}",  # a package that imports lazily
     rf"from {MODULE} import [^\n]{{1,300}}\nImportError: cannot import name '?{NAME}",  # before Python 3.7
 )
@@ -28,12 +30,17 @@ MODEL_TYPE = r"has model type .?(?P<name>[\w-]{1,60}).? but Transformers does no
 OWN_FILE = re.compile(r"' \((?![^)\n]{0,300}-packages)[^)\n]{1,300}\.py\)")
 
 
+def _is_a_checkout(match: re.Match[str]) -> bool:
+    """Says whether a module outside site-packages is a well-known library's, since that has had the name."""
+    return bool(history.spans(match["owner"], match["name"]))
+
+
 def _found(sheet: Sheet) -> tuple[re.Match[str], Lack] | None:
     if match := asides.failure(sheet, MODEL_TYPE):
         return match, Lack("name", "transformers.models", match["name"].replace("-", "_"))
     for pattern in NAMES:
         if match := asides.failure(sheet, pattern):
-            is_own = OWN_FILE.match(sheet.text.text, match.end())
+            is_own = OWN_FILE.match(sheet.text.text, match.end()) and not _is_a_checkout(match)
             return None if is_own else (match, Lack("name", match["owner"], match["name"]))
     if match := asides.failure(sheet, BARE_NAME):
         return match, Lack("name", "", match["name"])

@@ -34,6 +34,8 @@ def _well_known(name: str, sheet: Sheet) -> str | None:
 def note(sheet: Sheet, error: re.Match[str]) -> None:
     """Notes the first well-known package that an error's message asks for, and the releases that it names."""
     message = sheet.text.text[error.start() : error.start() + MESSAGE].split("\n\n")[0]
+    if "dependency resolver" in message:  # pip's list of what other packages would like has its own rule
+        return
     for pattern in REQUESTS:
         for match in re.finditer(pattern, message):
             if package := _well_known(match["name"], sheet):

@@ -44,6 +44,7 @@ UNLOADABLE = (
     rf"Could not load this library: {LIBRARY}",
     rf"(?:Could not find module '|Failed to load (?:shared )?library '?){LIBRARY}",
     rf"{LIBRARY}: cannot open",
+    rf"could not be located in the dynamic link library {LIBRARY}",
     r'''Error loading "(?P<path>[^"\n]{1,400}\.dll)"''',
 )
 # Errors that name no file. They belong to the package whose frame comes last before them.
@@ -142,8 +143,12 @@ def _missing_module(sheet: Sheet) -> None:
         return
     sheet.add(match, "paste.missing_module", match["value"].rstrip(".").replace("-", "_"))
     top = match["value"].partition(".")[0]
+    is_well_known = top in sheet.known or providers.of_module(top)
     for path in _frames(sheet, match):
-        if not owners.INSTALLED.search(path) and top in owners.SEPARATOR.split(path):
+        parts = owners.SEPARATOR.split(path)
+        # Anyone may keep their experiments with whisper in a folder called whisper.
+        is_its_checkout = parts[0] == top or parts[-2:] == [top, "__init__.py"]
+        if not owners.INSTALLED.search(path) and top in parts and (is_its_checkout or not is_well_known):
             sheet.add(match, "paste.misses_own_folder", True)
 
 
