@@ -231,18 +231,28 @@ class Patient(Hardware):
         return bool(tried) and all(stage.outcome == "ok" for stage in tried)
 
     def _every_build_has(self, number: int) -> bool:
-        """Whether any published torch has code for a GPU. Every build for x86 since CUDA 9 runs on Turing."""
-        says_otherwise = self.facts.paste and self.facts.paste.torch_lacks_gpu
-        return number == TURING and self.facts.machine.arch != "aarch64" and not (self.vendor or says_otherwise)
+        """Whether each build that a paste's torch could be has code for a GPU. All for x86 run on Turing."""
+        if self.vendor or (self.facts.paste and self.facts.paste.torch_lacks_gpu):
+            return False
+        lists = [Targets(tables.words(build.sass), [], build.cuda) for build in self.possible_builds]
+        if lists and all(targets.fit(number) == "sass" for targets in lists):
+            return True
+        return number == TURING and self.facts.machine.arch != "aarch64"
+
+    def _is_anothers_kernel(self, number: int, listed: Fit | None) -> bool:
+        """Whether the kernel that a paste shows to have no code for a GPU cannot be torch's."""
+        if listed == "none":
+            return False
+        is_certain = self.facts.torch.sass is not None or len(self.possible_builds) == 1
+        is_named = self.kernel_owner or (self.facts.paste and self.facts.paste.in_own_kernel)
+        return bool((listed == "sass" and is_certain) or is_named or self._every_build_has(number))
 
     def fit(self, gpu: Gpu) -> Fit | None:
         """What the build has for this GPU. What was observed beats the list of architectures."""
         number = sm(gpu.capability)
         listed = self.targets.fit(number) if self.targets and number else None
         if self.lacks_kernels and number:
-            certain = self.facts.torch.sass is not None or len(self.possible_builds) == 1
-            is_anothers = (self.kernel_owner or self._every_build_has(number)) and listed != "none"
-            return "sass" if (listed == "sass" and certain) or is_anothers else "none"
+            return "sass" if self._is_anothers_kernel(number, listed) else "none"
         error = self.error_on(gpu)
         if "no kernel image" in error and self.facts.environment.get("CUDA_FORCE_PTX_JIT") != "1":
             return "none"

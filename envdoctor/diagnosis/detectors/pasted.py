@@ -250,7 +250,8 @@ def python_unsupported(patient: Patient, paste: Paste) -> Signs:
 
 def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
     facts = patient.facts
-    if not patient.pasted or patient.has_nvidia is False:
+    crashed_on_the_cpu = paste.ending not in (None, "silent") and not facts.options.require_gpu
+    if not patient.pasted or patient.has_nvidia is False or crashed_on_the_cpu:
         return
     is_gpu_unknown = patient.has_nvidia is None and not facts.options.require_gpu
     may_be_the_complaint = facts.live.available is False or paste.slow or not paste.error

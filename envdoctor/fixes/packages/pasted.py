@@ -135,8 +135,11 @@ def replacements(name: str, patient: Patient) -> Iterator[Fix]:
         return
     if entry.own_installer:
         yield _with_its_own_installer(name, entry, patient)
-    if patient.windows and entry.elsewhere and entry.instead and not is_published:
-        yield Fix(f"Reinstall {name} from a wheel for this very PyTorch, CUDA and Python", [], entry.elsewhere)
+    cannot_be_compiled = (patient.windows and entry.elsewhere and entry.instead) or (
+        entry.published and not (entry.source_build or entry.table_from or entry.own_installer)
+    )
+    if cannot_be_compiled and not is_published and (page := _published_somewhere(entry, target)):
+        yield Fix(f"Reinstall {name} from a wheel for this very PyTorch, CUDA and Python", [], page)
     yield from _rebuilt(name, patient)
     yield from without(name, patient)
 

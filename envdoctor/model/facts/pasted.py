@@ -92,9 +92,11 @@ class Paste(Record, frozen=True):
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
+    `in_own_kernel` says that the error names a kernel or a source file that is an extension's, and not torch's.
     `on_cpu` says that the program chose the CPU, and did not say why.
     With `other_index`, it was told to look only in an index of wheels for PyTorch, and not in PyPI.
-    `ending` is how the process died, if not of an exception: `access-violation`, `segfault`, `bus-error` or `silent`.
+    `ending` is how the process died, if not of an exception: `access-violation`, `segfault`, `bus-error`,
+    `illegal-instruction` or `silent`.
     `site` is the folder of the packages that ran. With `lists_packages`, the text names all of torch's companions.
     """
 
@@ -143,3 +145,4 @@ class Paste(Record, frozen=True):
     other_index: bool | None = None
     ending: Public | None = None
     for_a_build: bool | None = None
+    in_own_kernel: bool | None = None

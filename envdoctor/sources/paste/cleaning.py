@@ -30,6 +30,8 @@ ESCAPED_BREAK = re.compile(r"(?<!\\)(?:\\r)?\\n")
 LINKED_FILE = re.compile(r"\[([^\]\n]{1,400})\]\((?:https://localhost|vscode-|file:)[^)\s]{0,800}\)")
 # onnxruntime logs in UTF-16 on Windows, and the console shows a space after each character.
 SPACED_OUT = re.compile(r"(?:[^ ] (?:  )?){40,}[^ ]?")
+# Ranks that fail together print over each other: "KeyErrorKeyError: : 'a''a'".
+DOUBLED_ERROR = re.compile(r"\b([A-Z]\w{1,40}?Error)\1+(?:: )+")
 KEY = re.compile(r"[\w ]{2,30}: ")
 USUAL_WIDTHS = (80, 100, 120, 132)
 
@@ -43,6 +45,7 @@ def clean(line: str) -> str:
     """Returns one line without its prefixes, Markdown's bold and links, and what an escaped string leaves behind."""
     line = PREFIX.sub("", plain(line))
     line = SPACED_OUT.sub(lambda spaced: spaced[0][::2], line) if " o n n x " in line else line
+    line = DOUBLED_ERROR.sub(r"\1: ", line) if ": : " in line else line
     if "](" in line:
         line = LINKED_FILE.sub(r"\1", line)
     return line.replace("**", "").replace("\\'", "'").replace('\\"', '"').replace("#012", " ").rstrip()

@@ -1,6 +1,7 @@
 """More replies: those about a library other than torch that is missing, of another release, or another package."""
 
 from tests.sources.paste.replies import VENV, Reply, not_found, traceback
+from tests.sources.paste.samples import NO_IMAGE
 
 NO_MODULE = "ModuleNotFoundError: No module named "
 
@@ -166,5 +167,76 @@ LIBRARY_REPLIES = [
         rule="package-missing",
         says="/opt/conda/envs/voice/bin/python -m pip install requests",
         package="requests",
+    ),
+    Reply(
+        "a release from before the table starts",
+        text="Name: lerobot\nVersion: 0.1.0\n" + NO_MODULE + "'lerobot.scripts.display_sys_info'",
+        rule="package-version",
+        says="--upgrade lerobot",
+        avoid="<",
+        guess=True,
+    ),
+    Reply(
+        "a class whose failed import was swallowed",
+        text="NameError: name 'KandinskyPriorPipeline' is not defined",
+        rule="package-version",
+        says="'diffusers>=0.17,<1'",
+        guess=True,
+    ),
+    Reply(
+        "two ranks that print over each other",
+        text="ModuleNotFoundErrorModuleNotFoundError: : No module named 'av'No module named 'av'\nfailed (exitcode: 1)",
+        rule="package-missing",
+        says="pip install av",
+        package="av",
+    ),
+    Reply(
+        "every build of this release has the GPU",
+        text="GPU: H100\nPyTorch: 2.3.0\n" + NO_IMAGE,
+        rule="extension-abi",
+        says="Rebuild the extension",
+    ),
+    Reply(
+        "the error names an extension's kernel",
+        text="GPU: RTX 4090\nerror in deform_cuda: no kernel image is available for execution on the device",
+        rule="extension-abi",
+        says="Rebuild the extension",
+    ),
+    Reply(
+        "an old bitsandbytes asks Python itself for a CUDA symbol",
+        text="libbitsandbytes_cpu.so: undefined symbol: cadam32bit_grad_fp32\n"
+        "ERROR: python: undefined symbol: cudaRuntimeGetVersion",
+        rule="package-cpu-only",
+        says="--upgrade --no-deps bitsandbytes",
+        avoid="LD_LIBRARY_PATH",
+        package="bitsandbytes",
+    ),
+    Reply(
+        "a crash on the CPU is not mended by a build for CUDA",
+        text="CUDA not available - defaulting to CPU.\nexited with code=3221225501",
+        rule="native-crash",
+        says="without AVX2",
+        avoid="whl/cu",
+        guess=True,
+    ),
+    Reply(
+        "a task of Ray's that asks for no GPU",
+        text=traceback("ray/worker.py", "torch/cuda/__init__.py") + "RuntimeError: No CUDA GPUs are available",
+        rule="driver-missing",
+        says="num_gpus=1",
+        guess=True,
+    ),
+    Reply(
+        "a package that has only wheels, for a torch that is not shown",
+        text="An issue occurred while importing 'pyg-lib'. Disabling its usage. libcudart.so.11.0: cannot open shared",
+        rule="extension-abi",
+        says="https://data.pyg.org/whl/",
+        package="pyg-lib",
+    ),
+    Reply(
+        "the program FFmpeg, on Windows",
+        text="OS: Windows 11\nRuntimeError: ffmpeg not found.",
+        rule="system-lib",
+        says="winget install Gyan.FFmpeg",
     ),
 ]

@@ -63,7 +63,7 @@ def test_a_guess_is_shown_in_full_and_says_that_it_is_one():
     assert "does not prove a cause" in shown and shown.index("requirements.txt") < shown.index("envdoctor check")
 
 
-@pytest.mark.parametrize("sign", ["Use DirectML instead", "I don't have an NVIDIA GPU"])
+@pytest.mark.parametrize("sign", ["Use DirectML instead", "I don't have an NVIDIA GPU", "Apple M-series", "OS: Mac"])
 def test_a_machine_without_cuda_is_not_given_a_cuda_build(sign):
     result = explained(f"No supported Nvidia GPU found\n{sign}\n")
     assert "whl/cu" not in result.to_json()

@@ -16,15 +16,15 @@ NAMES = (
     rf"AttributeError: No {MODULE} attribute {NAME}",  # a package that imports lazily
     rf"from {MODULE} import [^\n]{{1,300}}\nImportError: cannot import name '?{NAME}",  # before Python 3.7
 )
-# As people quote it, without the module.
-BARE_NAME = rf"cannot import name '{NAME}'(?! from)"
+# As people quote it, without the module. A class is also undefined after an import whose failure was swallowed.
+BARE_NAME = rf"(?:cannot import name|NameError: name(?= '[A-Z][a-z]\w{{2,60}}[A-Z][a-z])) '{NAME}'(?! from)"
 UNEXPECTED = rf"\(\) got an unexpected keyword argument '{NAME}"
 KEYWORDS = (
     # Before Python 3.10, only the line of code shows the class.
     rf"\b(?P<owner>[A-Z]\w{{1,60}})\([^\n]{{0,300}}\nTypeError: __init__{UNEXPECTED}",
     rf"(?P<owner>(?<![\w.])[\w.]{{1,120}}){UNEXPECTED}",
 )
-ATTRIBUTE = rf"AttributeError: (?:type object )?'?(?P<owner>[A-Z]\w{{1,80}})'? (?:object )?has no attribute '?{NAME}"
+ATTRIBUTE = rf"rror: (?:type object )?'?(?P<owner>[A-Z]\w{{1,80}})'? (?:object )?has no attribute '?{NAME}"
 MODEL_TYPE = r"has model type .?(?P<name>[\w-]{1,60}).? but Transformers does not"
 # The module's file may follow, and show that it is the program's own.
 OWN_FILE = re.compile(r"' \((?![^)\n]{0,300}-packages)[^)\n]{1,300}\.py\)")

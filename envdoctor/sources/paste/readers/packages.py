@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from envdoctor.base.versions import normalised
+from envdoctor.knowledge import providers
 from envdoctor.sources.paste import owners
 from envdoctor.sources.paste.notes import CUDA, RELEASE, VERSION, Sheet, Trust
 
@@ -39,10 +41,19 @@ def _versions(sheet: Sheet) -> Iterator[tuple[re.Match[str], str, str]]:
             yield match, match["name"], match["value"]
 
 
+def _lacking(sheet: Sheet) -> dict[str, str]:
+    """Returns the distribution of the library that lacks a name, under each name that a list may give it."""
+    lack = sheet.notes.get("paste.lack")
+    provider = providers.of_module((lack.owner if lack else sheet.notes.get("paste.missing_module")) or "")
+    return (
+        {normalised(name): normalised(provider.name) for name in (provider.module, provider.name)} if provider else {}
+    )
+
+
 def _installed(sheet: Sheet) -> None:
-    seen = set()
+    seen, lacking = set(), _lacking(sheet)
     for match, name, version in _versions(sheet):
-        package = None if name in seen else owners.by_any_name(name, sheet.known)
+        package = None if name in seen else owners.by_any_name(name, sheet.known) or lacking.get(normalised(name))
         if package == "torch" and not re.fullmatch(RELEASE, version):
             continue
         seen.add(name)

@@ -24,13 +24,15 @@ BARE_CUDA = WORD_START + r"cuda(?:(?:/cudnn)? version)?[ ]?[:=]? " + CUDA
 OS_KEY = r"(?i)\b(?:OS|operating system|platform|system)(?: \(e\.g\.[^)\n]{0,30}\))?[\s:=|'\",]{1,6}"
 SYSTEMS = {
     "windows": r"(?:Microsoft )?Win(?:dows|32| ?1[01])",
-    "macos": r"mac ?OS|Mac OSX|darwin|OSX",
+    "macos": r"mac ?OS|Mac OSX|darwin|OSX|Mac\b",
     "linux": r"Linux|Ubuntu|Debian|CentOS|Red Hat|RHEL|Rocky|Alma|Fedora|Arch|Amazon|Manjaro|Pop|\w*SUSE|NixOS|WSL",
 }
 # Where lines were joined, the system's name goes on with the next key.
 NEXT_KEY = re.compile(r" (?:GCC|Libc|Python|CPU|GPU|PyTorch)\b")
 DISTRIBUTION = r"\b(Ubuntu)[ -](\d\d\.\d\d)(?!\.\d-)|\b(Debian) GNU/Linux (\d{1,2})"
-MAC = r"(?i)\bApple (?:silicon|M\d)|\bMac ?(?:Book|mini|Studio)|\bM[1-5] ?(?:Pro|Max|Ultra|Mac)\b|\bMac M[1-5]\b"
+MAC = (
+    r"(?i)\bApple (?:silicon|M\d|M.series)|\bMac ?(?:Book|mini|Studio)|\bM[1-5] ?(?:Pro|Max|Ultra|Mac)\b|\bMac M[1-5]\b"
+)
 DOCKER = (
     r"(?i)docker(?: run| exec|.compose|: | container| image| desktop)"
     r"|(?:in|inside|:) (?:a |the )?(?:docker|container)\b|\(container\)"
