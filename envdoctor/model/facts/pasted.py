@@ -91,7 +91,7 @@ class Paste(Record, frozen=True):
     `offered_torch` is the oldest and newest torch that it did find, and `offer` is the same for another package.
     `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
-    With `misses_own_folder`, the `missing_module` is named like a folder of the program's own code.
+    With `misses_own_folder`, the traceback's paths suggest that the `missing_module` is the program's own.
     `in_own_kernel` says that the error names a kernel or a source file that is an extension's, and not torch's.
     `on_cpu` says that the program chose the CPU, and did not say why.
     With `other_index`, it was told to look only in an index of wheels for PyTorch, and not in PyPI.

@@ -14,7 +14,7 @@ NAMES = (
     rf"AttributeError: module '?{MODULE}'? has no attribute '?{NAME}",
     rf"(?<!initialized\s)module '{MODULE}' has no attribute '{NAME}",  # as a program logs it, or a person quotes it
     rf"AttributeError: No {MODULE} attribute {NAME}",  # a package that imports lazily
-    rf"from {MODULE} import [^\n]{{1,300}}\nImportError: cannot import name '?{NAME}",  # before Python 3.7
+    rf"from {MODULE} import [^\n]{{1,300}}\nImportError: cannot import name '?{NAME}\b(?!' from)",  # before Python 3.7
 )
 # As people quote it, without the module. A class is also undefined after an import whose failure was swallowed.
 BARE_NAME = rf"(?:cannot import name|NameError: name(?= '[A-Z][a-z]\w{{2,60}}[A-Z][a-z])) '{NAME}'(?! from)"

@@ -16,6 +16,7 @@ REQUESTS = (
     rf"(?i:install|upgrade to|requires?|needs?) (?:the )?{NAME}{RANGE}",  # "Please install mmdet>=2.10.0, <=2.11.0"
     rf"(?<![\w-]){NAME}{RANGE}{QUOTE} (?:package |library )?(?:must be installed|is not installed|is required)",
     rf"ImportError: No {NAME}{RANGE}",
+    rf"(?:[Mm]odule|[Pp]ackage) {NAME}{RANGE}{QUOTE} (?:was |is )?not found",
     rf"(?<![\w-]){NAME}(?=[<>]=?\d){RANGE}",  # "diffusers>=0.25.0 requirement not satisfied"
 )
 # After the start of an error, so many characters are still its message.

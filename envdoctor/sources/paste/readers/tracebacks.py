@@ -6,7 +6,7 @@ from envdoctor.knowledge import providers
 from envdoctor.model.facts.pasted import Raised
 from envdoctor.sources.paste import asides, owners
 from envdoctor.sources.paste.notes import Sheet
-from envdoctor.sources.paste.readers import requests
+from envdoctor.sources.paste.readers import modules, requests
 
 # The start of an exception's last line, as in "torch.OutOfMemoryError: CUDA", but not of the code that raises it.
 EXCEPTION = (
@@ -54,10 +54,6 @@ COMPILED_MODULE = r"DLL load failed while importing (?P<value>\w{1,60})"
 FAILED_IMPORT = r"(?:t|to) (?:import|load) (?P<value>\w{1,60}): (?:DLL load failed|lib\S{1,60} cannot open)"
 # Or the message is about the package itself.
 SUBJECT = r"while importing '(?P<value>[\w-]{1,60})'\. Disabling|(?P<own>\w{1,60}) is not compiled with GPU"
-# An error reports it, or a person quotes it. A program that only logs it has gone on without the module.
-REPORTED = r"""(?:(?:Error|custom nodes|Message|failed|traceback\)|python[\d.ex]{0,8}):\s|\A|["`]|\n(?=[^\n]*\s*\Z))"""
-MISSING_MODULE = REPORTED + r"No module named '?(?P<value>[A-Za-z_][\w.]{0,120})"
-NOT_INSTALLED = r"PackageNotFoundError: (?:No package metadata was found for )?(?P<value>[A-Za-z][\w-]{1,60})(?![\w -])"
 PLUG_IN = re.compile(r"[/\\](?:custom_nodes|extensions)[/\\]+([\w.-]{1,80})[/\\]")
 # transformers keeps the code that comes with a model in this folder.
 MODEL_CODE = "transformers_modules"
@@ -137,21 +133,6 @@ def _blame_the_frames(sheet: Sheet, error: re.Match[str]) -> None:
         sheet.add(error, "paste.in_custom_operator", True)
 
 
-def _missing_module(sheet: Sheet) -> None:
-    match = asides.failure(sheet, MISSING_MODULE) or asides.failure(sheet, NOT_INSTALLED)
-    if not match:
-        return
-    sheet.add(match, "paste.missing_module", match["value"].rstrip(".").replace("-", "_"))
-    top = match["value"].partition(".")[0]
-    is_well_known = top in sheet.known or providers.of_module(top)
-    for path in _frames(sheet, match):
-        parts = owners.SEPARATOR.split(path)
-        # Anyone may keep their experiments with whisper in a folder called whisper.
-        is_its_checkout = parts[0] == top or parts[-2:] == [top, "__init__.py"]
-        if not owners.INSTALLED.search(path) and top in parts and (is_its_checkout or not is_well_known):
-            sheet.add(match, "paste.misses_own_folder", True)
-
-
 def _whose_code(sheet: Sheet, error: re.Match[str]) -> None:
     """Notes code in the traceback that is released apart from the program that runs it."""
     for path in reversed(_frames(sheet, error)):
@@ -174,4 +155,5 @@ def read(sheet: Sheet) -> None:
         _blame_the_frames(sheet, error)
     if match := asides.failure(sheet, MISSING_LIBRARY):
         sheet.add(match, "paste.missing_library", match["value"])
-    _missing_module(sheet)
+    if match := modules.missing(sheet):
+        modules.note(sheet, match, _frames(sheet, match))
