@@ -259,14 +259,10 @@ def torch_cpu_build(patient: Patient, paste: Paste) -> Signs:
         yield sign("gpu-unseen")
     # On Linux with no driver in sight, that is the likelier fault.
     has_driver = facts.machine.os != "linux" or facts.driver.version
+    has_another_error = paste.fatal or paste.lack
     if facts.torch.backend is None and facts.live.available is False and has_driver:
         yield sign("unavailable")
-    elif (
-        facts.torch.backend is None
-        and facts.live.available is None
-        and paste.on_cpu
-        and not (paste.fatal or paste.lack)
-    ):
+    elif facts.torch.backend is None and facts.live.available is None and paste.on_cpu and not has_another_error:
         yield sign("on-cpu")
 
 

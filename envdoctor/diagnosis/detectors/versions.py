@@ -76,7 +76,8 @@ def _keyword(lack: Lack, patient: Patient) -> Sign | None:
     has_a_telling_name = cls or "_" in method
     if in_sight or (has_a_telling_name and len(libraries) == 1):
         module, missing = (in_sight or list(libraries))[0], f"the argument {lack.name} of {lack.owner}"
-        is_sure = (cls or in_sight) and lack.owner != "__init__"
+        # And anyone's class may be called Trainer, though it is most often that of transformers.
+        is_sure = (in_sight or (cls and module in patient.known)) and lack.owner != "__init__"
         return _needed(module, libraries[module], missing, patient, prefix="" if is_sure else "probably-")
     # Or a library has begun to pass it to a method that other code overrides.
     paste = patient.facts.paste

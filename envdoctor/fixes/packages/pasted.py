@@ -135,10 +135,9 @@ def replacements(name: str, patient: Patient) -> Iterator[Fix]:
         return
     if entry.own_installer:
         yield _with_its_own_installer(name, entry, patient)
-    cannot_be_compiled = (patient.windows and entry.elsewhere and entry.instead) or (
-        entry.published and not (entry.source_build or entry.table_from or entry.own_installer)
-    )
-    if cannot_be_compiled and not is_published and (page := _published_somewhere(entry, target)):
+    is_hard_to_compile = patient.windows and entry.elsewhere and entry.instead
+    has_only_wheels = entry.published and not (entry.source_build or entry.table_from or entry.own_installer)
+    if (is_hard_to_compile or has_only_wheels) and not is_published and (page := _published_somewhere(entry, target)):
         yield Fix(f"Reinstall {name} from a wheel for this very PyTorch, CUDA and Python", [], page)
     yield from _rebuilt(name, patient)
     yield from without(name, patient)

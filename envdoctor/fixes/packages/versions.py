@@ -79,9 +79,9 @@ def dated_release(patient: Patient, values: Values) -> Iterator[Fix]:
 def one_release(patient: Patient, values: Values) -> Iterator[Fix]:
     """Yields the reinstall of a package whose files are of two releases."""
     name, commands = distinct(values, "name")[0], Commands(patient)
-    if is_well_known(name, patient):
+    if is_well_known(name, patient) and _source(name) == name:
         commands.pip("uninstall", name)
-        _install(with_version(name, patient) if _source(name) == name else _source(name), name, commands)
+        _install(with_version(name, patient), name, commands)
     commands.note("In a notebook, it may be enough to restart the kernel: an install does not replace what is loaded.")
     commands.note("If the uninstall leaves its folder, delete that. If the error stays, upgrade it.")
     yield commands.fix(f"Reinstall {name}, whose files are of two releases")

@@ -284,4 +284,11 @@ LIBRARY_REPLIES = [
         package="flagembedding",
         guess=True,
     ),
+    Reply(
+        "a class of that name may be the program's own",
+        text=traceback("./app.py") + "TypeError: Trainer.__init__() got an unexpected keyword argument 'tpu_cores'",
+        rule="package-version",
+        says="'pytorch-lightning<2.0'",
+        guess=True,
+    ),
 ]

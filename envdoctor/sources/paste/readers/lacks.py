@@ -24,7 +24,7 @@ KEYWORDS = (
     rf"\b(?P<owner>[A-Z]\w{{1,60}})\([^\n]{{0,300}}\nTypeError: __init__{UNEXPECTED}",
     rf"(?P<owner>(?<![\w.])[\w.]{{1,120}}){UNEXPECTED}",
 )
-ATTRIBUTE = rf"rror: (?:type object )?'?(?P<owner>[A-Z]\w{{1,80}})'? (?:object )?has no attribute '?{NAME}"
+ATTRIBUTE = rf"[Ee]rror: (?:type object )?'?(?P<owner>[A-Z]\w{{1,80}})'? (?:object )?has no attribute '?{NAME}"
 MODEL_TYPE = r"has model type .?(?P<name>[\w-]{1,60}).? but Transformers does not"
 # The module's file may follow, and show that it is the program's own.
 OWN_FILE = re.compile(r"' \((?![^)\n]{0,300}-packages)[^)\n]{1,300}\.py\)")

@@ -45,9 +45,9 @@ def _lacking(sheet: Sheet) -> dict[str, str]:
     """Returns the distribution of the library that lacks a name, under each name that a list may give it."""
     lack = sheet.notes.get("paste.lack")
     provider = providers.of_module((lack.owner if lack else sheet.notes.get("paste.missing_module")) or "")
-    return (
-        {normalised(name): normalised(provider.name) for name in (provider.module, provider.name)} if provider else {}
-    )
+    if not provider:
+        return {}
+    return {normalised(name): normalised(provider.name) for name in (provider.module, provider.name)}
 
 
 def _installed(sheet: Sheet) -> None:
