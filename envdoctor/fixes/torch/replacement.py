@@ -110,11 +110,24 @@ def _install_from_the_index(commands: Commands, build: Build, names: list[str]) 
     commands.note("If your program pins a release of torch, add that version.")
 
 
+def _may_be_anothers_kernel(patient: Patient) -> bool:
+    """Says whether a paste shows a kernel with no code for the GPU, and nothing that shows torch to lack that."""
+    paste, targets = patient.facts.paste, patient.targets
+    if not paste or not paste.no_kernels or paste.torch_lacks_gpu:
+        return False
+    return not targets or all(targets.fit(number) == "sass" for number in patient.capabilities)
+
+
 def _unseen(commands: Commands, build: Build) -> None:
     """Notes what a paste does not show, and the reader must make sure of."""
     patient, row = commands.patient, tables.cuda(build.cuda)
     if patient.facts.torch.backend is None and patient.facts.live.available is False and not patient.windows:
         commands.note("Do this only if torch.cuda.is_available() is False there, although nvidia-smi works.")
+    if _may_be_anothers_kernel(patient):
+        commands.note(
+            "Do this only if `torch.ones(1).cuda() + 1` fails there too. "
+            "If that works, keep PyTorch: rebuild or upgrade the package that raised the error."
+        )
     if patient.ceiling is None and row:
         commands.note(f"It needs driver {row.min_driver(patient.windows_driver)} or later.")
     if not patient.capabilities:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.sources.paste.library_replies import LIBRARY_REPLIES
 from tests.sources.paste.replies import NO_CUDA, REPLIES, traceback
-from tests.sources.paste.samples import collect_env, explained
+from tests.sources.paste.samples import NO_IMAGE, collect_env, explained
 
 
 @pytest.mark.parametrize("row", REPLIES + LIBRARY_REPLIES, ids=lambda row: row.name)
@@ -103,3 +103,8 @@ def test_what_other_packages_would_like_is_not_what_an_error_asks_for():
     text = "ERROR: pip's dependency resolver does not currently take into account all the packages.\n"
     result = explained(text + "sphinx 5.0.2 requires docutils<0.19, but you have docutils 0.19 which is incompatible.")
     assert result.findings[0].title == "sphinx asks for docutils<0.19"
+
+
+def test_a_build_that_is_known_to_lack_the_gpu_is_replaced_with_no_condition():
+    fix = explained("GPU: Tesla P40\nPyTorch: 2.9.1+cu128\n" + NO_IMAGE).findings[0].fixes[0]
+    assert fix.install and "only if" not in fix.note
