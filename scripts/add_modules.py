@@ -16,9 +16,9 @@ import repositories
 import tomli
 from libraries import libraries
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from repositories import Repository
 
+from envdoctor.base.versions import normalised
 from envdoctor.knowledge import packages
 
 TABLE = Path(__file__).resolve().parent.parent / "knowledge/tables/modules.tsv"
@@ -70,11 +70,11 @@ def providers(projects: list[Project]) -> dict[str, str]:
     votes = Counter[tuple[str, str]]()
     doubtful = set(sys.stdlib_module_names)
     for project in projects:
-        by_name = {canonicalize_name(module): module for module in sorted(project.imports)}
+        by_name = {normalised(module): module for module in sorted(project.imports)}
         doubtful |= project.own
         for requirement in project.requires:
-            name = canonicalize_name(requirement.name)
-            module = by_name.get(name) or by_name.get(canonicalize_name(AFFIX.sub("", name, count=1)))
+            name = normalised(requirement.name)
+            module = by_name.get(name) or by_name.get(normalised(AFFIX.sub("", name, count=1)))
             if module and requirement.url:
                 doubtful.add(module)
             elif module:

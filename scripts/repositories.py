@@ -12,7 +12,7 @@ from zipfile import ZipFile
 from packaging.version import Version
 
 CLONES = Path.home() / ".cache/envdoctor-clones"
-# v1.2.0, jax-v0.4.1, core_v0.9.0. A repository may also tag its other packages, as in jaxlib-v0.1.50.
+# v1.2.0, networkx-3.6, core_v0.9.0. A repository may also tag its other packages, under their own names.
 RELEASE_TAG = r"(?:{name}-|core_|lib/)?v?(\d+(?:\.\d+){{1,3}})"
 
 

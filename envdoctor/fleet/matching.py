@@ -12,6 +12,7 @@ from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.torch import advisors, builds
 from envdoctor.knowledge import tables
 from envdoctor.machine import Patient
+from envdoctor.machine.architectures import covers
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.comparison import Difference
 from envdoctor.model.facts import Facts
@@ -38,7 +39,7 @@ def _same_build(worse: Patient, better: Patient) -> Fix | None:
     """Returns the fix that installs the other machine's build, if it exists for this one and would work there."""
     for build in _builds_like(better, worse):
         if build.backend == "cuda":
-            if not builds.covers(build, worse.capabilities) or worse.driver_runs(build.cuda) is False:
+            if not covers(build, worse.capabilities) or worse.driver_runs(build.cuda) is False:
                 continue
         elif worse.has_nvidia:
             return None

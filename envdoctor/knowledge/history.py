@@ -1,6 +1,7 @@
 """The releases in which each module and name of torch, its companions, Triton and popular libraries came and went."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ def _table(package: str) -> Path:
     return tables / "history.tsv" if package in PYTORCH else tables / "libraries" / f"{package}.tsv"
 
 
+@cache
 def libraries() -> list[str]:
     """Returns the top-level modules of the libraries that have a table."""
     return sorted(table.stem for table in (resources.folder("knowledge") / "tables/libraries").glob("*.tsv"))
@@ -46,7 +48,7 @@ def _in_any_library(module: str, name: str) -> dict[str, list[Span]]:
 def spans(module: str, name: str) -> list[Span]:
     """Returns when a module had a name or submodule, oldest first. It is empty if it always had, or never."""
     package = module.partition(".")[0]
-    return _spans(package, re.escape(module), name) if package in (*PYTORCH, *libraries()) else []
+    return _spans(package, re.escape(module), name) if package in PYTORCH or package in libraries() else []
 
 
 def of_name(name: str) -> dict[str, list[Span]]:

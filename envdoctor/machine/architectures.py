@@ -1,9 +1,11 @@
 """Which compiled code runs on which GPU."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from envdoctor.base.versions import numbers
+from envdoctor.knowledge import tables
 
 Fit = Literal["sass", "ptx", "none"]
 TARGET = re.compile(r"(\d{2,3})([af]?)")
@@ -51,3 +53,9 @@ class Targets(NamedTuple):
     def __str__(self) -> str:
         code = " ".join(f"sm_{target}" for target in self.sass) or "no machine code"
         return code + "".join(f", PTX for sm_{target}" for target in self.ptx)
+
+
+def covers(build: tables.Build, gpus: Sequence[int]) -> bool:
+    """Returns whether a build has machine code for these GPUs. PTX would bring back the minutes of compiling."""
+    targets = Targets(tables.words(build.sass), [], build.cuda)
+    return bool(targets.sass) and all(targets.fit(gpu) == "sass" for gpu in set(gpus))

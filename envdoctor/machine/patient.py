@@ -9,7 +9,7 @@ from envdoctor.knowledge import packages, tables
 from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import vendors
 from envdoctor.machine.amd import AmdSide
-from envdoctor.machine.architectures import TURING, Fit, Targets, sm
+from envdoctor.machine.architectures import TURING, Fit, Targets, covers, sm
 from envdoctor.machine.hardware import Hardware, locked, nearly_full
 from envdoctor.model.facts import Facts, Gpu, Library, LinkProblem, Package, Stage, Trial
 
@@ -234,8 +234,7 @@ class Patient(Hardware):
         """Whether each build that a paste's torch could be has code for a GPU. All for x86 run on Turing."""
         if self.vendor or (self.facts.paste and self.facts.paste.torch_lacks_gpu):
             return False
-        lists = [Targets(tables.words(build.sass), [], build.cuda) for build in self.possible_builds]
-        if lists and all(targets.fit(number) == "sass" for targets in lists):
+        if self.possible_builds and all(covers(build, [number]) for build in self.possible_builds):
             return True
         return number == TURING and self.facts.machine.arch != "aarch64"
 

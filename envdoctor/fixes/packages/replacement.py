@@ -15,6 +15,7 @@ from envdoctor.knowledge.package_builds import Release
 from envdoctor.knowledge.packages import Entry, SourceBuild
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient
+from envdoctor.machine.architectures import covers
 from envdoctor.model.findings import Fix
 
 # A name and a version come from a ticket or a paste, and must not pass for anything else.
@@ -79,7 +80,7 @@ def _pinned_build(release: Release, patient: Patient) -> Build | None:
         return None
     facts = replace(patient.facts, options=replace(patient.facts.options, torch=release.torch[2:]))
     for build in builds.candidates(Patient(facts, patient.known), "cuda"):
-        runs = builds.covers(build, patient.capabilities) and patient.driver_runs(build.cuda) is not False
+        runs = covers(build, patient.capabilities) and patient.driver_runs(build.cuda) is not False
         if runs and not build.conda and major(release.cuda) in (None, major(build.cuda)):
             return build
     return None

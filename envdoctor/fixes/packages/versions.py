@@ -105,7 +105,7 @@ def matching_versions(patient: Patient, values: Values) -> Iterator[Fix]:
         return
     importer = _importer(provider, patient)
     names = [importer, provider] if importer else [provider]
-    if importer is None and not _upgrades_cleanly(provider, patient) and pins_torch(provider):
+    if importer is None and pins_torch(provider) and patient.entry(provider).instead:  # each release is for one torch
         yield from replacements(provider, patient)
         return
     commands = _upgrade(names, patient)

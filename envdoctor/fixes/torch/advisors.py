@@ -14,6 +14,7 @@ from envdoctor.fixes.values import Values, distinct
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient
+from envdoctor.machine.architectures import covers
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix, Operation
 
@@ -69,7 +70,7 @@ def build_for(patient: Patient, values: Values) -> builds.Choice | None:
     """Chooses a build, unless it would do nothing for the GPUs at fault: often no one build serves them all."""
     choice = builds.for_machine(patient)
     at_fault = [int(name.removeprefix("sm_")) for name in distinct(values, "sm")]
-    if choice and at_fault and not any(builds.covers(choice.build, [gpu]) for gpu in at_fault):
+    if choice and at_fault and not any(covers(choice.build, [gpu]) for gpu in at_fault):
         return None
     return None if choice and _is_too_old_to_assume(choice.build.torch, patient) else choice
 

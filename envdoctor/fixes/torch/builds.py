@@ -10,7 +10,7 @@ from envdoctor.fixes.torch import ranges
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient
-from envdoctor.machine.architectures import Targets
+from envdoctor.machine.architectures import covers
 from envdoctor.machine.hardware import AMD
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
@@ -54,12 +54,6 @@ def installable(patient: Patient, build: Build) -> bool:
     # That this Python has the release is better evidence than the tables that it can.
     has_it = build.torch == public(patient.facts.torch.version or "")
     return python is None or (in_range and (has_it or python in (on_index or release.pythons(build.platform))))
-
-
-def covers(build: Build, gpus: Sequence[int]) -> bool:
-    """Returns whether a build has machine code for these GPUs. PTX would bring back the minutes of compiling."""
-    targets = Targets(tables.words(build.sass), [], build.cuda)
-    return bool(targets.sass) and all(targets.fit(gpu) == "sass" for gpu in set(gpus))
 
 
 def last_branch(gpus: Sequence[int]) -> int | None:

@@ -12,6 +12,7 @@ from envdoctor.fixes.torch import builds, ranges
 from envdoctor.knowledge import tables
 from envdoctor.knowledge.tables import Build
 from envdoctor.machine import Patient
+from envdoctor.machine.architectures import covers
 from envdoctor.machine.patient import COMPANIONS
 
 INDEX = "https://download.pytorch.org/whl/"
@@ -86,7 +87,7 @@ def _with_device_code(patient: Patient, wanted: list[str]) -> list[str]:
 
 
 def _gpus_served(build: Build) -> str:
-    served = [series for series, gpu in SERIES.items() if builds.covers(build, [gpu])]
+    served = [series for series, gpu in SERIES.items() if covers(build, [gpu])]
     return f", from the {served[0]} series to the {served[-1]}" if len(served) > 1 else ""
 
 
@@ -100,7 +101,7 @@ def leaves_the_release_open(patient: Patient, build: Build) -> bool:
     newest = max(on_the_index, key=lambda other: numbers(other.torch), default=None)
     if newest is None or numbers(newest.torch) < (2,) or not build.index_path:
         return False
-    return build.backend != "cuda" or builds.covers(newest, patient.capabilities)
+    return build.backend != "cuda" or covers(newest, patient.capabilities)
 
 
 def _install_from_the_index(commands: Commands, build: Build, names: list[str]) -> None:

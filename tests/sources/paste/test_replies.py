@@ -108,3 +108,17 @@ def test_what_other_packages_would_like_is_not_what_an_error_asks_for():
 def test_a_build_that_is_known_to_lack_the_gpu_is_replaced_with_no_condition():
     fix = explained("GPU: Tesla P40\nPyTorch: 2.9.1+cu128\n" + NO_IMAGE).findings[0].fixes[0]
     assert fix.install and "only if" not in fix.note
+
+
+def test_an_error_that_asks_for_visual_studio_is_from_windows():
+    assert explained("error: Microsoft Visual C++ 14.0 or greater is required.").facts.machine.os == "windows"
+
+
+def test_a_build_is_named_by_the_folder_that_pip_unpacked_it_in():
+    text = f'File "/tmp/pip-install-a1/voice-kit_{"0" * 32}/setup.py", line 9, in <module>\nKeyError: 1'
+    assert explained(text).facts.paste.building == "voice-kit"
+
+
+def test_the_command_that_an_error_asks_for_is_only_quoted():
+    fix = explained("ImportError: The fork is missing. Run `pip install stranger`").findings[0].fixes[0]
+    assert fix.title.endswith("pip install stranger") and fix.commands == []

@@ -27,14 +27,12 @@ BUILDING = (
     r"error while trying to install package\.\s[^\w\n]{0,12}" + NAME,
     r"(?:Installing|Updating) " + NAME + r" \([^)\n]{1,60}\): Failed",  # poetry
     r"Collecting " + NAME + r"(?![\w+-])(?:(?!Collecting)[\s\S]){0,1500}?(?:\.\.\. error|subprocess-exited-with-error)",
+    # The folder in which pip unpacks it.
+    r'File "[^"\n]{0,200}pip-install-\w{1,12}[/\\](?P<name>[A-Za-z][\w-]{1,40}?)(?:_[\da-f]{32})?[/\\]setup\.py',
 )
 # A pin or a lower bound, and the releases that pip found.
 OFFER = r"the requirement [\w-]{2,40}(?:==|>=?|~=)" + VERSION + r"[^\n]{0,300}?\(from versions: (\d[^)]{1,9000})"
 OTHER_INDEX = r"(?:\s-i|\s--index-url|Looking in indexes:)[ =]https://\S{1,80}/whl\S{0,80}(?<!,)(?!\S)(?!\s--extra)"
-# Where pip unpacks a package in order to build it.
-BUILD_FOLDER = (
-    r'File "[^"\n]{0,200}pip-install-\w{1,12}[/\\](?P<name>[A-Za-z][\w-]{1,40}?)(?:_[\da-f]{32})?[/\\]setup\.py'
-)
 FOR_A_BUILD = r"pip subprocess to install backend dependencies"
 SOURCE_ARCHIVE = r"(?:Using cached|Downloading) " + NAME + r"-\d[\w.]{1,30}\.tar\.gz"
 INSTALL_FAILED = r"subprocess-exited-with-error|metadata-generation-failed|Couldn.t install requirements"
@@ -74,8 +72,6 @@ def _not_compiled(sheet: Sheet) -> None:
     for pattern in BUILDING:
         if match := sheet.first(pattern):
             sheet.add(match, "paste.building", _package(match["name"], sheet))
-    if (match := sheet.first(BUILD_FOLDER)) and not sheet.notes.get("paste.building"):
-        sheet.add(match, "paste.building", _package(match["name"], sheet))
     archive = sheet.last(SOURCE_ARCHIVE)
     if archive and sheet.first(INSTALL_FAILED) and "Collecting" not in sheet.text.text[archive.end() :]:
         sheet.add(archive, "paste.building", _package(archive["name"], sheet))

@@ -3,7 +3,10 @@
 from envdoctor.sources.paste.notes import Sheet, Trust
 
 MACOS = r"(?<![:\w])/Users/[^\s/]{1,40}/|/opt/homebrew/|\.dylib\b|macosx_\d|-darwin\.so"
-WINDOWS = r"(?i)\\(?:site-packages|Scripts)\b|\b[C-Z]:\\{1,2}\w|WinError|\.dll\b|win[_-]amd64|DLL load failed"
+WINDOWS = (
+    r"(?i)\\(?:site-packages|Scripts)\b|\b[C-Z]:\\{1,2}\w|WinError|\.dll\b|win[_-]amd64|DLL load failed"
+    r"|Microsoft Visual C\+\+ 14"
+)
 LINUX = r"/(?:site|dist)-packages/|\.so\b|/usr/l|/home/|linux_x86_64"
 POWERSHELL_PROMPT = r"\bPS [A-Z]:\\"
 CMD_PROMPT = r"(?m)^(?:\([^)\n]{1,80}\) ?)?[A-Z]:\\[^\n>]{0,200}>"
