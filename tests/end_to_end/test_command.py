@@ -128,6 +128,21 @@ def test_no_process_outlives_a_signal(cuda_python, number):
     assert eventually(lambda: not any(map(alive, probes)))
 
 
+@posix
+def test_ctrl_c_gives_130_also_while_a_class_is_being_made(tmp_path):
+    # dataclasses and namedtuple run generated code, so any import may be interrupted inside exec.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def interrupt(event, arguments):\n"
+        "    if event == 'import' and arguments[0] == 'envdoctor.pipeline':\n"
+        "        exec('import signal; signal.raise_signal(signal.SIGINT)')\n"
+        "sys.addaudithook(interrupt)\n"
+    )
+    (tmp_path / "paste.txt").write_text("PyTorch version: 2.5.1")
+    result = lab.run("explain", tmp_path / "paste.txt", PYTHONPATH=tmp_path)
+    assert (result.returncode, result.stdout, result.stderr.strip()) == (130, "", "")
+
+
 def on_a_terminal(*arguments, **variables):
     import pty
 
