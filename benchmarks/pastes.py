@@ -1,4 +1,4 @@
-"""Shows that explain's time and memory grow linearly: 100 MB against 10 MB, for three kinds of text. Not for Windows.
+"""Times explain on an ordinary paste, and then on 100 MB against 10 MB of three kinds of text. Not for Windows.
 
 Usage: python benchmarks/pastes.py
 """
@@ -20,6 +20,9 @@ Python version: 3.12.5 (64-bit runtime)
 GPU models and configuration: GPU 0: NVIDIA GeForce GTX 1080 Ti
 Nvidia driver version: 580.95.05
 """
+ENVDOCTOR = Path(sys.executable).with_name("envdoctor")
+# What envdoctor costs before any of its own code runs.
+LIBRARIES = "import click, msgspec, packaging.specifiers, rich.console"
 RANDOM = random.Random(0)
 KINDS: dict[str, Callable[[], str]] = {
     "a training log": lambda: f"step {RANDOM.randrange(10**6)} loss {RANDOM.random():.4f} on cuda:0\n",
@@ -31,17 +34,26 @@ KINDS: dict[str, Callable[[], str]] = {
 def explain(path: Path) -> tuple[float, float]:
     """Seconds, and the peak memory in MB."""
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "envdoctor", "explain", path], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([ENVDOCTOR, "explain", path], stdout=subprocess.PIPE) as process:
         assert process.stdout and b"gpu-too-old" in process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     return time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def libraries() -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-c", LIBRARIES], check=True)
+    return time.perf_counter() - started
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "paste.txt")
         path.write_text(REPORT)
-        print(f"an ordinary paste: {statistics.median(explain(path)[0] for _ in range(9)):.2f} s")
+        rounds = [(explain(path)[0], libraries()) for _ in range(31)]
+        seconds = statistics.median(ours for ours, _ in rounds)
+        ratio = statistics.median(ours / theirs for ours, theirs in rounds)
+        print(f"an ordinary paste: {seconds:.2f} s, or {ratio:.1f} times importing envdoctor's libraries")
         for kind, piece in KINDS.items():
             results = []
             for size in (10**7, 10**8):

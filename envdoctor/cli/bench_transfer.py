@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from envdoctor.base.limits import DEFAULT_MODEL
-from envdoctor.cli import options, reporting
+from envdoctor.cli import examining, options, reporting
 from envdoctor.sources.probing.request import bench_options
 
 
@@ -27,4 +27,4 @@ from envdoctor.sources.probing.request import bench_options
 @reporting.common_options
 def bench_transfer(model: str, device: str, repeat: int | None, **common: Any) -> int:
     """Times model.to(device) phase by phase in a fresh process, measures the link, and tries faster ways."""
-    return reporting.examine(bench_options(model, device, repeat), **common)
+    return examining.examine(bench_options(model, device, repeat), **common)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from envdoctor.cli import options, reporting
+from envdoctor.cli import examining, options, reporting
 from envdoctor.sources.probing.request import package_names
 
 
@@ -24,4 +24,4 @@ def check(
     Each PACKAGE, such as vllm, is also imported and tried on the GPU.
     """
     asked = {"quick": quick, "require_gpu": require_gpu, "building": building, "installer": installer}
-    return reporting.examine(asked | {"packages": package_names(packages)}, **common)
+    return examining.examine(asked | {"packages": package_names(packages)}, **common)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from envdoctor.base.errors import InputError
-from envdoctor.cli import options, reporting
+from envdoctor.cli import examining, options, reporting
 
 
 @click.command(short_help="Rank the differences between machines.")
@@ -29,7 +29,7 @@ def diff(machines: tuple[str, ...], python: str | None, timeout: float, **common
     presenter = reporting.Presenter(**common)
     book = rulebook.load(presenter.rule_files)
     members, unreached = diff_inputs.load(
-        machines, book, presenter.redact, lambda: reporting.probe({}, python, timeout, presenter, presenter.redact)[0]
+        machines, book, presenter.redact, lambda: examining.probe({}, python, timeout, presenter, presenter.redact)[0]
     )
     if len(members) < 2:
         raise too_few

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from envdoctor.base.errors import InputError
-from envdoctor.cli import options, reporting
+from envdoctor.cli import examining, options, reporting
 from envdoctor.sources.probing.request import package_names
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def fix(
 
     def examine() -> tuple["Report", "Rulebook"]:
         # Commands are run from the real facts. Only what is shown is redacted.
-        return reporting.probe(asked, python, timeout, presenter, redact=False)
+        return examining.probe(asked, python, timeout, presenter, redact=False)
 
     report, book = examine()
     presenter.warn_of_unknown_ids(book)

@@ -80,6 +80,12 @@ def _signs(rule: Rule, patient: Patient) -> list[Sign]:
     signs = list(DETECTORS[rule.id](patient)) if rule.id in DETECTORS else []
     if patient.facts.paste and rule.id in FOR_PASTES:
         signs += FOR_PASTES[rule.id](patient, patient.facts.paste)
+    if patient.facts.run:
+        # These are slow to import, and only `run` and its tickets need them.
+        from envdoctor.diagnosis.detectors.training import FOR_RUNS
+
+        if rule.id in FOR_RUNS:
+            signs += FOR_RUNS[rule.id](patient)
     for seen in patient.facts.observations:
         if seen.rule == rule.id:
             signs.append(Sign(seen.case, seen.values, None, seen.location, seen.change))

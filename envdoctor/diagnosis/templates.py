@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from envdoctor.fixes import shell
-from envdoctor.fixes.advisors import ADVISORS
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.installers import interpreter
 from envdoctor.knowledge.conditions import allowed, lookup
@@ -63,6 +62,9 @@ def fixes(remedy: Remedy, patient: Patient, seen: Sequence[Mapping[str, Any]]) -
     if not allowed(remedy.when, remedy.unless, facts):
         return []
     if remedy.advice:
+        # These are slow to import, and most reports need none.
+        from envdoctor.fixes.advisors import ADVISORS
+
         return list(ADVISORS[remedy.advice].advise(patient, seen))
     usable = [values for values in seen if _fills(remedy, values, facts)]
     if not usable:

@@ -5,58 +5,58 @@ from collections.abc import Iterator
 from functools import cache
 
 ESCAPE_OR_CLASS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]"
-ESCAPED = re.compile(ESCAPE_OR_CLASS)
-QUANTIFIER = re.compile(r"(?<!\()(?:[?*]|\{[\d,]+\})\??")
-OPTIONAL_CHARACTER = re.compile(r"[^()|]\*")
-INNERMOST_GROUP = re.compile(r"\((\?:|\?p<\w+>|\?)?([^()]*)\)(\*?)")
-WORD = re.compile(r"[\w:/=-]{2,}")
 SPACE = re.compile(ESCAPE_OR_CLASS + r"| \?| (?![*+{])")
+DEEPEST_GROUP = 4
+
+
+def _group(depth: int) -> str:
+    """Returns an expression that matches a group of a pattern, with the groups inside it."""
+    inner = f"{ESCAPE_OR_CLASS}|{_group(depth - 1)}" if depth > 1 else ESCAPE_OR_CLASS
+    return rf"\([^()\\\[]*(?:(?:{inner})[^()\\\[]*)*\)"
+
+
+# The parts of a pattern that say what a match must hold: a word, a bar, or a group with the start of its quantifier.
+# A bracket by itself opens a group that is too deep.
+TELLING = rf"[\w:/=-]{{2,}}(?![?*{{])|\||{_group(DEEPEST_GROUP)}(?:[?*]|\{{[\d,]*\}})?|\("
+# Those that say nothing: a character's code or name, any other escape, a class, or a count.
+SILENT = rf"\\[xu\d][\da-f]*|\\n\{{[\w -]*\}}|{ESCAPE_OR_CLASS}|\{{[\d,]*\}}"
+PART = re.compile(f"({TELLING})|{SILENT}")
+REQUIRED_GROUP = re.compile(r"(?s)\((?:\?[ims-]*:|\?=|\?p<\w+>|(?!\?))(.*)\)")
+# In these, a word of the pattern may be a comment.
+COMMENTED = re.compile(r"\(\?(?:#|[a-z]*x)")
 
 
 @cache
-def _needles(pattern: str) -> list[list[str]]:
-    """Returns lists of words, of each of which every match contains one.
-
-    Looking for those first spares compiling the hundreds of patterns that cannot match.
-    """
-    if "(?x" in pattern:
-        return []
-    # Whatever is no fixed text becomes a dot, and a group that may be absent gets a star.
-    text = QUANTIFIER.sub("*", ESCAPED.sub(".", pattern)).lower()
-    text = OPTIONAL_CHARACTER.sub(".", text)
-    choices: list[str] = []
-
-    def without_group(group: re.Match[str]) -> str:
-        is_required = group[1] != "?" and not group[3]
-        is_outermost = group.string.count("(", 0, group.start()) == group.string.count(")", 0, group.start())
-        if is_required and is_outermost:
-            choices.append(group[2])
-        return "."
-
-    while "(" in text and (shorter := INNERMOST_GROUP.sub(without_group, text)) != text:
-        text = shorter
-    if "|" in text:
-        return _one_of(text)
-    found = [[word] for word in WORD.findall(text)]
-    for choice in choices:
-        found += _one_of(choice)
-    return found
-
-
-def _one_of(alternatives: str) -> list[list[str]]:
-    """Returns the longest word of each alternative, or nothing if one of them has none."""
-    words = [WORD.findall(part) for part in alternatives.split("|")]
-    return [[max(found, key=len) for found in words]] if all(words) else []
+def _alternatives(pattern: str) -> list[list[str]]:
+    """Returns the words and groups of each of a pattern's alternatives, in lower case."""
+    parts = PART.findall(pattern.lower())
+    if "(" in parts or COMMENTED.search(pattern):
+        return [[]]
+    alternatives: list[list[str]] = [[]]
+    for part in filter(None, parts):
+        if part == "|":
+            alternatives.append([])
+        else:
+            alternatives[-1].append(part)
+    return alternatives
 
 
 def _may_match(pattern: str, lowered: str) -> bool:
-    for words in _needles(pattern):
-        for word in words:
-            if word in lowered:
+    """Returns False if the text lacks words that every match has.
+
+    That spares compiling the hundreds of patterns that cannot match. Most are ruled out by their first word, so a
+    group is only looked into when it is reached.
+    """
+    for parts in _alternatives(pattern):
+        for part in parts:
+            if part[0] != "(":
+                if part not in lowered:
+                    break
+            elif (group := REQUIRED_GROUP.fullmatch(part)) and not _may_match(group[1], lowered):
                 break
         else:
-            return False
-    return True
+            return True
+    return False
 
 
 @cache

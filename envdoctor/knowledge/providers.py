@@ -46,7 +46,7 @@ def of_module(module: str) -> Provider | None:
     """Returns what brings a well-known module, or the package that the module is part of."""
     while module and module not in _providers():
         module = module.rpartition(".")[0]
-    return _providers().get(module)
+    return _providers()[module] if module else None
 
 
 @cache

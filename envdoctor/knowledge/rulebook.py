@@ -53,7 +53,8 @@ class _Sources(toml.Table, frozen=True):
 
 @cache
 def builtin() -> Rulebook:
-    files = [toml.read(path, BuiltinFile) for path in (resources.folder("knowledge") / "rules").glob("*.toml")]
+    paths = (resources.folder("knowledge") / "rules").glob("*.toml")
+    files = [toml.read_builtin(f"rules/{path.name}", BuiltinFile) for path in paths]
     cited = toml.read_builtin("sources.toml", _Sources)
     book = Rulebook(cited.date, cited.sources, {}, {}, packages.builtin())
     for file in sorted(files, key=lambda file: file.family.order):

@@ -155,7 +155,8 @@ def _lines(name: str) -> tuple[list[str], list[str]]:
 
 
 def _convert(columns: list[str], lines: list[str], row: type[Row]) -> list[Row]:
-    return [msgspec.convert(dict(zip(columns, line.split("\t"), strict=True)), row) for line in lines]
+    cells = [dict(zip(columns, line.split("\t"), strict=True)) for line in lines]
+    return msgspec.convert(cells, list[row])  # type: ignore[valid-type]
 
 
 def read(name: str, row: type[Row]) -> list[Row]:

@@ -4,12 +4,9 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
-from tomli import TOMLDecodeError, loads  # compiled, and three times as fast as tomllib
 
 from envdoctor.base import resources
 from envdoctor.base.errors import InputError
-
-__all__ = ["Table", "Text", "loads", "read", "read_builtin"]
 
 LARGEST_FILE = 1 << 20
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -22,6 +19,8 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def read(path: Path, kind: type[Content]) -> Content:
     """Raises InputError, naming the file and the key, for any mistake."""
+    from tomli import TOMLDecodeError, loads  # compiled, and three times as fast as tomllib
+
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -41,4 +40,9 @@ def read(path: Path, kind: type[Content]) -> Content:
 
 
 def read_builtin(name: str, kind: type[Content]) -> Content:
-    return read(resources.folder("knowledge") / name, kind)
+    """Reads a file of the knowledge base. In a wheel, that is the JSON copy which scripts/build_hook.py made."""
+    path = resources.folder("knowledge") / name
+    copy = path.with_suffix(".json")
+    if copy.exists():
+        return msgspec.json.decode(copy.read_bytes(), type=kind)
+    return read(path, kind)

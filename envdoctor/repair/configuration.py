@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from envdoctor.knowledge import toml
+import tomli
+
 from envdoctor.model.findings import Edit
 
 
@@ -25,6 +26,6 @@ def _contains_member(members: list[object], wanted: object) -> bool:
 
 def is_in_place(edit: Edit) -> bool:
     try:
-        return _contains(toml.loads(Path(edit.path).read_text("utf-8")), toml.loads("\n".join(edit.lines)))
+        return _contains(tomli.loads(Path(edit.path).read_text("utf-8")), tomli.loads("\n".join(edit.lines)))
     except (OSError, ValueError):
         return False

@@ -57,3 +57,21 @@ def test_an_installed_doctor(cuda_python, source, empty, requirement):
     command = [*lab.simulated("gtx1080"), empty.python.with_name("envdoctor"), "--python", sys.prefix, "--json"]
     done = subprocess.run(command, capture_output=True, cwd=empty.folder, env=lab.environment())
     assert (done.returncode, json.loads(done.stdout)["findings"][0]["id"]) == (1, "gpu-too-old")
+
+
+KNOWLEDGE = """
+import sys
+from envdoctor.fleet import values
+from envdoctor.knowledge import driver_recipes, rulebook, symptoms
+print(ascii([rulebook.builtin(), symptoms.load(), driver_recipes.load(), values.aspects()]))
+print("tomli" in sys.modules)
+"""
+
+
+def test_a_wheel_has_the_checkouts_knowledge_and_parses_no_toml(source, empty):
+    def knowledge(python):
+        return subprocess.check_output([python, "-c", KNOWLEDGE], cwd=empty.folder, text=True).splitlines()
+
+    subprocess.run([sys.executable, "-m", "pip", "--python", empty.python, "install", "-q", source], check=True)
+    installed, checked_out = knowledge(empty.python), knowledge(sys.executable)
+    assert (installed[0] == checked_out[0], installed[1], checked_out[1]) == (True, "False", "True")

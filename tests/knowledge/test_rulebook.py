@@ -8,6 +8,7 @@ from envdoctor import InputError, pipeline
 from envdoctor.base import limits, resources
 from envdoctor.diagnosis.detectors import DETECTORS
 from envdoctor.diagnosis.detectors.pasted import FOR_PASTES
+from envdoctor.diagnosis.detectors.training import FOR_RUNS
 from envdoctor.diagnosis.engine import diagnose
 from envdoctor.fixes.advisors import ADVISORS
 from envdoctor.knowledge import rulebook, validation
@@ -34,8 +35,8 @@ def test_the_built_in_rules_are_valid_explained_and_sourced():
         assert rule.about and rule.fix and rule.sources and set(rule.sources) <= set(book.sources), rule.id
     computed = {rule.id for rule in book.rules.values() if any(case.computed for case in rule.case)}
     # The cases of these families can also come as observations, from `scan`, `run` and `bench-collective`.
-    assert {*DETECTORS, *FOR_PASTES} <= computed
-    assert {book.families[name].name for name in computed - {*DETECTORS, *FOR_PASTES}} <= {
+    assert {*DETECTORS, *FOR_PASTES, *FOR_RUNS} <= computed
+    assert {book.families[name].name for name in computed - {*DETECTORS, *FOR_PASTES, *FOR_RUNS}} <= {
         "code",
         "training",
         "distributed",

@@ -12,7 +12,6 @@ from envdoctor.diagnosis.detectors import (
     rocm,
     speed,
     toolkit,
-    training,
 )
 from envdoctor.diagnosis.signs import Detector
 
@@ -27,6 +26,5 @@ DETECTORS: dict[str, Detector] = {
     **history.DETECTORS,
     **toolkit.DETECTORS,
     **speed.DETECTORS,
-    **training.DETECTORS,
     **fallback.DETECTORS,
 }

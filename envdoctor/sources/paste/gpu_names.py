@@ -28,16 +28,19 @@ def _beginnings(key: Key) -> list[Key]:
 
 
 @cache
-def _capabilities() -> dict[Key, set[str]]:
-    index: dict[Key, set[str]] = {}
-    for model in tables.models():
-        whole = _key(model.name)
-        keys = _beginnings(whole)
-        if len(whole) > 1 and whole[0] in SERIES:
-            keys += _beginnings(whole[1:])
-        for key in keys:
-            index.setdefault(key, set()).add(model.compute_capability)
-    return index
+def _keys(name: str) -> list[Key]:
+    """Returns the ways in which people give a model's name."""
+    whole = _key(name)
+    if len(whole) > 1 and whole[0] in SERIES:
+        return _beginnings(whole) + _beginnings(whole[1:])
+    return _beginnings(whole)
+
+
+@cache
+def _capabilities(key: Key) -> set[str]:
+    longest = max(key, key=len, default="")
+    similar = [model for model in tables.models() if longest in model.name.lower()]
+    return {model.compute_capability for model in similar if key in _keys(model.name)}
 
 
 def recognise(text: str) -> dict[str, Any] | None:
@@ -45,8 +48,7 @@ def recognise(text: str) -> dict[str, Any] | None:
     words = list(WORD.finditer(text[:80]))[:LONGEST_NAME]
     for last in reversed(words):
         name = text[words[0].start() : last.end()]
-        found = _capabilities().get(_key(name))
-        if found and last[0].lower() not in BRANDS:
+        if last[0].lower() not in BRANDS and (found := _capabilities(_key(name))):
             capability = next(iter(found)) if len(found) == 1 else None
             return {"name": " ".join(name.split()), "capability": capability}
     return None

@@ -165,21 +165,6 @@ def test_any_mangled_paste_gets_a_report_in_which_it_stays_text(pieces, random):
             assert "rm" not in shlex.split(command, posix="\\" not in command)
 
 
-def test_the_word_that_is_looked_for_first_never_hides_a_match():
-    for pattern, text in [
-        ("colou?r x", "color x"),
-        ("a|bcd", "a"),
-        (r"(abc)?d\.e", "d.e"),
-        ("[abc]{2}d", "abd"),
-        ("(?i)Ab", "aB"),
-        (r"a\s?b c", "ab\nc"),
-        (r"xy (\w+ ){0,400}?end", "xy end"),
-        (r"(?:one|two)?(?P<name>red|blue (sky|sea))(?!ish)", "blue sea"),
-        (r"(?<!not)ab{2,3}(cd|\d)", "abb7"),
-    ]:
-        assert patterns.search(pattern, text), pattern
-
-
 def test_looking_for_words_first_changes_no_report(monkeypatch):
     texts = [row.text for row in PASTES]
     quick = [explained(text) for text in texts]

@@ -15,7 +15,7 @@ from envdoctor.diagnosis.detectors.training import (
 )
 from envdoctor.diagnosis.signs import Detector
 
-DETECTORS: dict[str, Detector] = {
+FOR_RUNS: dict[str, Detector] = {
     "stalled": stalls.stalled,
     "gpu-unused": unused.gpu_unused,
     "straggler": stragglers.straggler,
