@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from envdoctor.fixes import containers, library_path, system, toolkit, windows
 from envdoctor.fixes.packages import advisors as packages
-from envdoctor.fixes.packages import pasted, versions
+from envdoctor.fixes.packages import pasted, requested, versions
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.torch import history, rocm, vendors
 from envdoctor.fixes.values import Values
@@ -73,6 +73,7 @@ ADVISORS: dict[Advice, Advisor] = {
     "source-build": Advisor(pasted.source_build, "Compile the package on this system"),
     "prebuilt": Advisor(pasted.prebuilt, "Install a prebuilt wheel instead"),
     "missing-module": Advisor(pasted.missing_module, "Install the package, for the Python that ran"),
+    "asked-release": Advisor(requested.asked_release, "Install the release and the extras that the error asks for"),
     "dated-release": Advisor(versions.dated_release, "Install a release that has what the code uses"),
     "one-release": Advisor(versions.one_release, "Reinstall the package, whose files are of two releases"),
     "real-package": Advisor(versions.real_package, "Replace it with the package that is meant"),

@@ -53,6 +53,7 @@ class Commands:
         self._edit: Edit | None = None
         self._variable_lines: set[str] = set()
         self._reboots = False
+        self._conditional = False
         self.in_new_environment = False
         self._prepared: list[Argv] = []
 
@@ -81,6 +82,11 @@ class Commands:
     def note(self, text: str | None) -> None:
         if text and text not in self.notes:
             self.notes.append(text)
+
+    def condition(self, text: str) -> None:
+        """Adds a note that must be read before the commands are run."""
+        self.notes.insert(0, text)
+        self._conditional = True
 
     def new_environment(self, reason: str, what: str = "the build") -> None:
         """Directs the commands that follow at a new venv."""
@@ -162,6 +168,7 @@ class Commands:
             self.note("Put back the parts in angle brackets, which were redacted.")
         chosen = Install(install.torch, install.variant) if install else None
         fix = Fix(title, self.lines, " ".join(self.notes) or None, chosen, self._edit, self._operations)
+        fix = replace(fix, conditional=self._conditional)
         if self._reboots:
             return replace(fix, kind="reboot")
         if self.lines and self._variable_lines.issuperset(self.lines):

@@ -49,6 +49,7 @@ Advice = Literal[
     "prebuilt",
     "source-build",
     "missing-module",
+    "asked-release",
     "matching-versions",
     "dated-release",
     "one-release",

@@ -41,7 +41,8 @@ class Fix(Struct, frozen=True, omit_defaults=True):
     """One way to mend a fault. `commands` are for the user's shell, in order, after the `edit` if there is one.
 
     `operations` say what they do to packages, whatever the installer. `kind` is "variables" if they only set
-    variables, and "reboot" if the last of them restarts the machine.
+    variables, and "reboot" if the last of them restarts the machine. With `conditional`, the `note` says what to
+    make sure of before running them.
     """
 
     title: str
@@ -51,6 +52,7 @@ class Fix(Struct, frozen=True, omit_defaults=True):
     edit: Edit | None = None
     operations: list[Operation] = []
     kind: Literal["variables", "reboot"] | None = None
+    conditional: bool = False
 
 
 class Finding(Struct, frozen=True, omit_defaults=True):

@@ -20,6 +20,7 @@ from tests.machines import (
 )
 from tests.sources.paste.library_replies import LIBRARY_REPLIES
 from tests.sources.paste.replies import REPLIES
+from tests.sources.paste.requested_replies import REQUESTS
 from tests.sources.paste.rows import PASTES
 from tests.sources.paste.samples import explained
 
@@ -45,7 +46,7 @@ def test_a_near_miss_is_silent(row):
 def test_the_rows_and_the_pastes_reach_every_rule_and_every_deciding_case():
     book = rulebook.builtin()
     patients = [Patient(machine(row.fault)) for row in ROWS] + [Patient(explained(row.text).facts) for row in PASTES]
-    patients += [Patient(explained(row.text).facts) for row in REPLIES + LIBRARY_REPLIES]
+    patients += [Patient(explained(row.text).facts) for row in REPLIES + LIBRARY_REPLIES + REQUESTS]
     # What only `scan`, `run` and `bench-collective` observe is covered beside their own tests.
     rules = [rule for rule in book.rules.values() if rule.id in {row.rule for row in ROWS + PASTES + REPLIES}]
     observed = ("forked", "in-workers", "in-code", "in-code-late", "anomaly", "measured")

@@ -7,6 +7,7 @@ from envdoctor.base.versions import local, normalised, numbers
 from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Sign, Signs, sign
+from envdoctor.fixes.packages.requested import installs_plainly
 from envdoctor.knowledge import history, packages, providers, tables
 from envdoctor.machine import Patient
 from envdoctor.machine.hardware import label
@@ -31,6 +32,8 @@ DESKTOP_LIBRARY = re.compile(
 RECENT_PYTHON = (3, 13)
 # Recent packages have none for a Python before this.
 OLD_PYTHON = (3, 10)
+# Hardly anyone has an older one, so an error that asks for this much is about another of its conditions.
+PRESUMED_LEAST_TORCH = (1, 13)
 
 
 def _runs_here(name: str, patient: Patient) -> bool:
@@ -135,10 +138,19 @@ def _not_built_with(module: str) -> Signs:
 def _asked_for(paste: Paste, patient: Patient) -> str | None:
     """Returns the package that the error asks for, if installing that is a thing to try."""
     name = paste.asked_for
-    if not name or not patient.pasted or paste.missing_module or name in (*COMPANIONS, "triton", "cuda-toolkit"):
+    if not name or not patient.pasted or paste.missing_module or name in ("torch", *COMPANIONS):
         return None
     lacks_a_gpu = patient.facts.machine.os == "macos" and patient.entry(name).libraries
     return name if _runs_here(name, patient) and not lacks_a_gpu else None
+
+
+def _asked_without_a_range(name: str, paste: Paste, patient: Patient) -> Signs:
+    if paste.asked_extras:
+        yield sign("asked-extras", package=name)
+    elif paste.asked_upgrade and installs_plainly(name, patient):
+        yield sign("asked-upgrade", package=name)
+    elif not (paste.error and name in paste.error.packages):
+        yield sign("asked-for", package=name)
 
 
 def package_missing(patient: Patient, paste: Paste) -> Signs:
@@ -151,7 +163,7 @@ def package_missing(patient: Patient, paste: Paste) -> Signs:
     if paste.unavailable and not paste.for_a_build:
         yield from _unavailable(paste.unavailable, paste, patient)
     if (name := _asked_for(paste, patient)) and not paste.asked_range:
-        yield sign("asked-for", package=name)
+        yield from _asked_without_a_range(name, paste, patient)
 
 
 def package_unsupported(patient: Patient, paste: Paste) -> Signs:
@@ -173,8 +185,15 @@ def package_version(patient: Patient, paste: Paste) -> Signs:
         yield from release_for(paste.lack, patient)
     asked = _asked_for(paste, patient)
     # A release of a compiled package may bring another torch.
-    if asked and paste.asked_range and not patient.entry(asked).libraries:
+    if asked and paste.asked_range and (installs_plainly(asked, patient) or not patient.entry(asked).libraries):
         yield sign("asked-for", name=asked, range=paste.asked_range)
+
+
+def torch_requirement(patient: Patient, paste: Paste) -> Signs:
+    least = re.fullmatch(r">=([12]\.\d+)[\d.]*", paste.asked_range or "")
+    present = numbers(patient.facts.torch.version) or PRESUMED_LEAST_TORCH
+    if patient.pasted and paste.asked_for == "torch" and least and present < numbers(least[1]):
+        yield sign("asked-for", least=least[1])
 
 
 def extension_abi(patient: Patient, paste: Paste) -> Signs:
@@ -289,6 +308,7 @@ FOR_PASTES: dict[str, Callable[[Patient, Paste], Signs]] = {
     "package-missing": package_missing,
     "package-unsupported": package_unsupported,
     "package-version": package_version,
+    "torch-requirement": torch_requirement,
     "extension-abi": extension_abi,
     "companion-mismatch": companion_mismatch,
     "system-lib": system_lib,

@@ -17,6 +17,8 @@ from envdoctor.model.findings import Fix
 
 # What to serve where a paste does not show the GPU: a T4, and the RTX 30, 40 and 50.
 COMMON_GPUS = (75, 86, 89, 120)
+# And where it only shows that the GPU is older than those: Maxwell, Pascal and Volta.
+OLD_GPUS = (52, 61, 70)
 # Drivers from 2022 on run it, and most other GPU packages are built for it.
 COMMON_CUDA = 12
 
@@ -150,11 +152,12 @@ def _with_code_for(patient: Patient, gpus: Sequence[int]) -> list[Build]:
 def _safest_first(patient: Patient, ranked: list[Build]) -> list[Build]:
     """For a paste, puts first the build that works with most of the GPUs and drivers that it may be from."""
     once_the_default = {build.variant for build in tables.builds() if build.pypi_default == "yes"}
+    likely_gpus = OLD_GPUS if patient.facts.paste and patient.facts.paste.old_gpu else COMMON_GPUS
 
     def risk(build: Build) -> tuple[bool, bool, int, bool]:
         other_release = bool(patient.facts.torch.version) and build.torch != ranked[0].torch
         uncommon = patient.ceiling is None and major(build.cuda) != COMMON_CUDA
-        unserved = sum(not covers(build, [gpu]) for gpu in patient.capabilities or COMMON_GPUS)
+        unserved = sum(not covers(build, [gpu]) for gpu in patient.capabilities or likely_gpus)
         # Such an index soon stops getting releases. With the driver known, the ranking has chosen already.
         obscure = not (patient.facts.torch.version or patient.ceiling) and build.variant not in once_the_default
         return other_release, uncommon, unserved, obscure

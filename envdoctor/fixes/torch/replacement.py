@@ -123,9 +123,9 @@ def _unseen(commands: Commands, build: Build) -> None:
     """Notes what a paste does not show, and the reader must make sure of."""
     patient, row = commands.patient, tables.cuda(build.cuda)
     if patient.facts.torch.backend is None and patient.facts.live.available is False and not patient.windows:
-        commands.note("Do this only if torch.cuda.is_available() is False there, although nvidia-smi works.")
+        commands.condition("Do this only if torch.cuda.is_available() is False there, although nvidia-smi works.")
     if _may_be_anothers_kernel(patient):
-        commands.note(
+        commands.condition(
             "Do this only if `torch.ones(1).cuda() + 1` fails there too. "
             "If that works, keep PyTorch: rebuild or upgrade the package that raised the error."
         )

@@ -89,7 +89,9 @@ class Paste(Record, frozen=True):
     `unavailable` is what it found no release of: with `unavailable_release`, only not the one that was wanted.
     With `for_a_build`, only the build of another package wanted it.
     `offered_torch` is the oldest and newest torch that it did find, and `offer` is the same for another package.
-    `asked_for` is a well-known package that the error says to install, in the releases of `asked_range`.
+    `asked_for` is a well-known package that the error says to install, in the releases of `asked_range` and with
+    `asked_extras`, such as `[http2]`. With `asked_upgrade`, it says to upgrade the package.
+    `old_gpu` says that the GPU is from before Turing, which recent builds have dropped.
     `plug_in` is the custom node or extension in the error's traceback. `in_model_code` says that a model's own is.
     With `misses_own_folder`, the traceback's paths suggest that the `missing_module` is the program's own.
     `in_own_kernel` says that the error names a kernel or a source file that is an extension's, and not torch's.
@@ -146,3 +148,6 @@ class Paste(Record, frozen=True):
     ending: Public | None = None
     for_a_build: bool | None = None
     in_own_kernel: bool | None = None
+    asked_extras: Public | None = None
+    asked_upgrade: bool | None = None
+    old_gpu: bool | None = None

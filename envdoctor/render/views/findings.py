@@ -20,6 +20,8 @@ def place(location: Location) -> str:
 def how_to(fix: Fix, shell: str | None) -> list[Block]:
     """Returns what stands below a fix's title: its edit, its commands and its note."""
     blocks: list[Block] = []
+    if fix.note and fix.conditional:
+        blocks.append(Prose(fix.note))
     if fix.edit and fix.edit.language == "python":  # code is changed where the finding is
         blocks.append(Code(fix.edit.lines, "python"))
     elif fix.edit:
@@ -27,7 +29,7 @@ def how_to(fix: Fix, shell: str | None) -> list[Block]:
         if fix.commands:
             blocks.append(Prose("Then run:"))
     blocks.append(Code(fix.commands, shell or "sh"))
-    if fix.note:
+    if fix.note and not fix.conditional:
         blocks.append(Prose(fix.note, "dim"))
     return blocks
 

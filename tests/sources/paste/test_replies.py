@@ -4,10 +4,11 @@ import pytest
 
 from tests.sources.paste.library_replies import LIBRARY_REPLIES
 from tests.sources.paste.replies import NO_CUDA, REPLIES, traceback
+from tests.sources.paste.requested_replies import REQUESTS
 from tests.sources.paste.samples import NO_IMAGE, collect_env, explained
 
 
-@pytest.mark.parametrize("row", REPLIES + LIBRARY_REPLIES, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", REPLIES + LIBRARY_REPLIES + REQUESTS, ids=lambda row: row.name)
 def test_the_first_fix_helps_and_does_no_harm(row):
     result = explained(row.text)
     finding = result.findings[0]
@@ -46,6 +47,37 @@ def test_an_unexplained_error_asks_about_the_gpu_package_that_raised_it():
 def test_the_programs_own_error_is_not_put_on_a_package_that_called_it():
     result = explained(traceback("torch/nn/modules/module.py", "./model.py") + "KeyError: 'image'")
     assert (result.findings, result.next_step.package) == ([], None)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "RuntimeError: int8 attention requires an SM100a/B200 GPU",
+        "ValueError: this kernel supports SM90 and SM100 (B200 / B300) GPUs, got compute capability 8.6",
+        "RuntimeError: This backend requires torch.mps, which this system lacks.",
+        "ImportError: Please install torch and packer to save a checkpoint.",
+        "RuntimeError: autocast requires CUDA with native bfloat16 support and torch>=1.13",
+        "torch: 2.6.0\nRuntimeError: Export requires PyTorch 2.2 or higher, and a driver.",
+        "RuntimeError: The wheel has no libnccl. Reinstall the wheel.",
+        "ValueError: Sparse attention requires a GPU block size of 64",
+        "ValueError: The linker requires Compute Capability to be specified",
+        traceback("flashinfer/jit.py") + "RuntimeError: The sources are absent. Install FlashInfer from its checkout.",
+    ],
+)
+def test_what_an_error_only_mentions_is_not_installed_or_replaced(error):
+    assert explained(error).findings == []
+
+
+@pytest.mark.parametrize("line", ["Error: it does not support NVIDIA B200", "Error: requires sm_90, but found B200"])
+def test_a_gpu_that_an_error_found_is_the_machines(line):
+    assert explained(line).facts.gpus[0].capability == "10.0"
+
+
+def test_a_condition_is_shown_before_the_commands_that_it_guards():
+    result = explained("RuntimeError: 0 active drivers ([]). There should only be one.")
+    assert result.findings[0].fixes[0].conditional
+    for shown in (str(result), result.to_markdown()):
+        assert shown.index("Do this only if") < shown.index("pip uninstall")
 
 
 def test_a_launchers_error_gives_way_to_the_first_cause():

@@ -4,6 +4,7 @@ import re
 from itertools import islice
 
 from envdoctor.base import resources
+from envdoctor.knowledge import patterns
 from envdoctor.sources.paste import gpu_names
 from envdoctor.sources.paste.notes import CUDA, DRIVER, PYTHON, RELEASE, Sheet, Trust
 from envdoctor.sources.paste.readers.nvidia_smi import compute_mode
@@ -13,7 +14,7 @@ WORD_START = r"(?i)(?<![\w./-])"
 IS = r"(?: ?version)?(?: \(e\.g\.[^)\n]{0,30}\))?(?: is)?[\s:=|'\"`,]{1,6}v?"
 # A bare "torch 2.1" is a line of a package list. What xformers was built for, and conda's lines, are read elsewhere.
 TORCH = (
-    WORD_START + r"(?:py)?torch(?: ?version|(?=[ ]?:)|(?<=pytorch))" + IS + RELEASE
+    WORD_START + r"(?<!install\s)(?<!requires\s)(?:py)?torch(?: ?version|(?=[ ]?:)|(?<=pytorch))" + IS + RELEASE
 ) + r"(?! with CUDA \d{4}| ?(?:py\d|cuda\d|cpu_)|(?:\.\d)?(?:\+| or (?:later|newer|higher|above)|,? we changed))"
 # A version that stands alone, and that only torch or a companion can have: 2.6.0+cpu.
 TAGGED = r"(?mi)(?:^|\b(?:py)?torch[ =-]{1,3})'?(?P<value>2\.\d{1,2}\.\d\+(?:cpu|cu1\d\d|xpu|rocm[\d.]{2,6}\d))\b"
@@ -49,6 +50,12 @@ GPU_BY_KEY = (
 GPU_BY_NAME = (
     r"(?i)\b(?=((?:GeForce|Tesla|Quadro|RTX|GTX|TITAN|Jetson|NVIDIA [A-Z]{1,2}\d|(?-i:[AHVPB][12]00\b))[^\n]{0,50}))"
 )
+# What stands before a GPU that an error wishes for, as in "Error: int8 requires an SM100/B200".
+REQUIRED = (
+    r"Error: [^\n]*(?:requires|supports|supported on|e\.g\b|such as)"
+    r"(?:(?!\b(?i:got|found|your?|current|but|detected|this|device)\b)[^\n;])*\Z"
+)
+REACH = 300
 AMD = (
     r"Radeon(?:\(TM\))? (?:RX|Pro|PRO|VII|\d{4})|\bRX ?\d{3,4}|\bgfx\d{3,4}|Instinct MI"
     r"|(?i:GPU[\w ]{0,30}: ?(?:AMD|ATI|Radeon)|\b[5679]\d[05]0 ?XTX?\b)"
@@ -105,11 +112,15 @@ def _container(sheet: Sheet) -> None:
     sheet.mark(DOCKER, {"machine.container": "docker"})
 
 
+def _is_only_required(match: re.Match[str]) -> bool:
+    return bool(patterns.search(REQUIRED, match.string[max(0, match.start() - REACH) : match.start()]))
+
+
 def _nvidia_gpu(sheet: Sheet, pattern: str) -> None:
     for match in islice(sheet.all(pattern), MOST_NAMES):
         gpu = gpu_names.recognise(match[1])
         # "GPU 0 has" and "device 210" are no models.
-        if gpu and (not gpu["name"].isdigit() or ":" in match[0]):
+        if gpu and (not gpu["name"].isdigit() or ":" in match[0]) and not _is_only_required(match):
             sheet.add(match, "gpus", [gpu | {"index": 0}])
             return
 
