@@ -147,6 +147,8 @@ def _asked_for(paste: Paste, patient: Patient) -> str | None:
 def _asked_without_a_range(name: str, paste: Paste, patient: Patient) -> Signs:
     if paste.asked_extras:
         yield sign("asked-extras", package=name)
+    elif paste.asked_upgrade and patient.entry(name).excludes:  # the error does not say which edition is there
+        return
     elif paste.asked_upgrade and installs_plainly(name, patient):
         yield sign("asked-upgrade", package=name)
     elif not (paste.error and name in paste.error.packages):

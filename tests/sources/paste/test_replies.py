@@ -58,6 +58,8 @@ def test_the_programs_own_error_is_not_put_on_a_package_that_called_it():
         "ImportError: Please install torch and packer to save a checkpoint.",
         "RuntimeError: autocast requires CUDA with native bfloat16 support and torch>=1.13",
         "torch: 2.6.0\nRuntimeError: Export requires PyTorch 2.2 or higher, and a driver.",
+        "torch: 2.5.1\nImportError: torch is not installed",
+        "ImportError: Please upgrade onnxruntime.",
         "RuntimeError: The wheel has no libnccl. Reinstall the wheel.",
         "ValueError: Sparse attention requires a GPU block size of 64",
         "ValueError: The linker requires Compute Capability to be specified",
@@ -66,6 +68,22 @@ def test_the_programs_own_error_is_not_put_on_a_package_that_called_it():
 )
 def test_what_an_error_only_mentions_is_not_installed_or_replaced(error):
     assert explained(error).findings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("UserWarning: Integer division of tensors using div or / is deprecated", "package-version"),
+        (traceback("torch/__init__.py") + "OSError: no libfoo\nImportError: torch not found", "torch-missing"),
+        ('could not select device driver "amd" with capabilities: [[gpu]]', "container-no-gpu"),
+        (
+            "Could not load any common_ops library!\nImportError: libnuma.so.1: cannot open shared object",
+            "extension-abi",
+        ),
+    ],
+)
+def test_a_like_wording_with_another_meaning_does_not_raise_the_rule(text, rule):
+    assert rule not in [finding.id for finding in explained(text).findings]
 
 
 @pytest.mark.parametrize("line", ["Error: it does not support NVIDIA B200", "Error: requires sm_90, but found B200"])

@@ -32,7 +32,7 @@ OR_LATER = r"(?:\+(?!\w)| (?:or|and) (?:newer|later|higher|above))"
 # The least release, which a message often gives apart from its request.
 LEAST = (
     rf"{NAME}{TO_VERSION} ?>= ?v?(?P<least>{NUMBER})",
-    rf"{NAME}{TO_VERSION} v?(?P<least>{NUMBER}){OR_LATER}",
+    rf"{NAME}{TO_VERSION} {QUOTE}v?(?P<least>{NUMBER}){QUOTE}{OR_LATER}",
     rf"{NAME}{TO_VERSION} at least (?:version )?v?(?P<least>{NUMBER})",
     rf"{UPGRADE}{QUOTE} to (?:version )?v?(?P<least>{NUMBER})",
 )
