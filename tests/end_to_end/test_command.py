@@ -96,9 +96,9 @@ def test_a_variable_that_is_not_text_does_no_harm(empty):
 
 def eventually(condition):
     deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
+    while not (holds := condition()) and time.monotonic() < deadline:
         time.sleep(0.05)
-    return condition()
+    return holds
 
 
 def alive(pid):
@@ -106,6 +106,16 @@ def alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def is_idle(pid):
+    def state_and_ticks():
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return fields[0], int(fields[11]) + int(fields[12])
+
+    before = state_and_ticks()
+    time.sleep(0.1)
+    return before[0] == "S" and state_and_ticks() == before
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, 9])
@@ -122,6 +132,8 @@ def test_no_process_outlives_a_signal(cuda_python, number):
 
         assert eventually(in_the_driver)
         probes = children()
+        # Python drops an exception that a signal raises inside importlib's callbacks, so let the imports end.
+        assert eventually(lambda: is_idle(process.pid))
         process.send_signal(number)
         assert process.wait(20) == (-9 if number == 9 else 128 + number)
         assert b"Traceback" not in process.stderr.read()
