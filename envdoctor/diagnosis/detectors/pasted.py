@@ -17,6 +17,8 @@ from envdoctor.model.facts.pasted import Lack, Offer
 
 # Other rules know these, and their parts.
 TORCH_ITSELF = ("torch", "torchgen")
+# Each of these must match the build of torch, whatever an error asks for.
+NEVER_ALONE = ("torch", *COMPANIONS, "triton", "cuda-toolkit")
 # What projects call the modules that they compile: _C, ops_cuda, MultiScaleDeformableAttention, simple_knn.
 COMPILED = re.compile(r"(?i)(^|\.)_(C|ext)$|cuda|rasteriz|knn|deformable|chamfer|pointnet|pointops")
 BUILD_TOOLS = ("cython", "numpy", "packaging", "psutil", "pybind11", "ninja", "wheel")
@@ -138,7 +140,7 @@ def _not_built_with(module: str) -> Signs:
 def _asked_for(paste: Paste, patient: Patient) -> str | None:
     """Returns the package that the error asks for, if installing that is a thing to try."""
     name = paste.asked_for
-    if not name or not patient.pasted or paste.missing_module or name in ("torch", *COMPANIONS):
+    if not name or not patient.pasted or paste.missing_module or name in NEVER_ALONE:
         return None
     lacks_a_gpu = patient.facts.machine.os == "macos" and patient.entry(name).libraries
     return name if _runs_here(name, patient) and not lacks_a_gpu else None

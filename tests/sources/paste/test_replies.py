@@ -60,6 +60,7 @@ def test_the_programs_own_error_is_not_put_on_a_package_that_called_it():
         "torch: 2.6.0\nRuntimeError: Export requires PyTorch 2.2 or higher, and a driver.",
         "torch: 2.5.1\nImportError: torch is not installed",
         "ImportError: Please upgrade onnxruntime.",
+        "RuntimeError: Please install cuda-toolkit first",
         "RuntimeError: The wheel has no libnccl. Reinstall the wheel.",
         "ValueError: Sparse attention requires a GPU block size of 64",
         "ValueError: The linker requires Compute Capability to be specified",
