@@ -1,4 +1,4 @@
-"""Puts a JSON copy of each TOML file of the knowledge base into the wheel, since that is read ten times as fast.
+"""Puts a JSON copy of each TOML file of the knowledge base into the wheel, since that is quicker to read.
 
 An editable install gets none, so that a change to a rule shows at once.
 """

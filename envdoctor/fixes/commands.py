@@ -167,8 +167,8 @@ class Commands:
         if any(shell.BLANK.search(line) for line in self.lines):
             self.note("Put back the parts in angle brackets, which were redacted.")
         chosen = Install(install.torch, install.variant) if install else None
-        fix = Fix(title, self.lines, " ".join(self.notes) or None, chosen, self._edit, self._operations)
-        fix = replace(fix, conditional=self._conditional)
+        note = " ".join(self.notes) or None
+        fix = Fix(title, self.lines, note, chosen, self._edit, self._operations, conditional=self._conditional)
         if self._reboots:
             return replace(fix, kind="reboot")
         if self.lines and self._variable_lines.issuperset(self.lines):

@@ -29,3 +29,7 @@ class Release(msgspec.Struct, frozen=True):
 def releases() -> list[Release]:
     """Returns them all, the oldest of each package first."""
     return tables.read("package_builds.tsv", Release)
+
+
+def pins_torch(name: str) -> bool:
+    return any(release.name == name and release.torch.startswith("==") for release in releases())

@@ -1,13 +1,15 @@
 """What to install for a module, a command or a system library that is missing, where its name does not say."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 import msgspec
 
 from envdoctor.base.versions import normalised
 from envdoctor.knowledge import tables
-from envdoctor.knowledge.packages import System
+from envdoctor.knowledge.package_builds import pins_torch
+from envdoctor.knowledge.packages import Entry, System
 
 
 class Provider(msgspec.Struct, frozen=True):
@@ -61,6 +63,16 @@ def _by_name() -> dict[str, Provider]:
 def of_package(name: str) -> Provider | None:
     """Returns the same by a distribution's name, which may be only a guess from its module's."""
     return _by_name().get(name)
+
+
+def installs_plainly(name: str, known: Mapping[str, Entry]) -> bool:
+    """Says whether any release of a package can be taken from PyPI, whichever torch is installed."""
+    if name in known:
+        entry = known[name]
+        is_compiled_here = entry.source_build and not entry.table_from
+        return not (entry.own_installer or entry.published or entry.with_cuda or is_compiled_here or pins_torch(name))
+    provider = of_package(name)
+    return provider is not None and provider.is_on_pypi and provider.compiled == "no"
 
 
 def spelled_like(name: str) -> Provider | None:

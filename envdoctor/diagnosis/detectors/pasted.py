@@ -7,7 +7,6 @@ from envdoctor.base.versions import local, normalised, numbers
 from envdoctor.diagnosis.detectors.starting import start_failed
 from envdoctor.diagnosis.detectors.versions import release_for
 from envdoctor.diagnosis.signs import Sign, Signs, sign
-from envdoctor.fixes.packages.requested import installs_plainly
 from envdoctor.knowledge import history, packages, providers, tables
 from envdoctor.machine import Patient
 from envdoctor.machine.hardware import label
@@ -151,7 +150,7 @@ def _asked_without_a_range(name: str, paste: Paste, patient: Patient) -> Signs:
         yield sign("asked-extras", package=name)
     elif paste.asked_upgrade and patient.entry(name).excludes:  # the error does not say which edition is there
         return
-    elif paste.asked_upgrade and installs_plainly(name, patient):
+    elif paste.asked_upgrade and providers.installs_plainly(name, patient.known):
         yield sign("asked-upgrade", package=name)
     elif not (paste.error and name in paste.error.packages):
         yield sign("asked-for", package=name)
@@ -188,8 +187,10 @@ def package_version(patient: Patient, paste: Paste) -> Signs:
     elif paste.lack:
         yield from release_for(paste.lack, patient)
     asked = _asked_for(paste, patient)
+    if not asked or not paste.asked_range:
+        return
     # A release of a compiled package may bring another torch.
-    if asked and paste.asked_range and (installs_plainly(asked, patient) or not patient.entry(asked).libraries):
+    if not patient.entry(asked).libraries or providers.installs_plainly(asked, patient.known):
         yield sign("asked-for", name=asked, range=paste.asked_range)
 
 

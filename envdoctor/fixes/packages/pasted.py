@@ -10,7 +10,8 @@ from envdoctor.fixes.packages import libraries, releases, replacement
 from envdoctor.fixes.packages.releases import Target
 from envdoctor.fixes.torch import advisors as torch
 from envdoctor.fixes.values import Values, distinct
-from envdoctor.knowledge import package_builds, providers
+from envdoctor.knowledge import providers
+from envdoctor.knowledge.package_builds import pins_torch
 from envdoctor.knowledge.packages import Entry
 from envdoctor.machine import Patient
 from envdoctor.machine.patient import COMPANIONS
@@ -30,10 +31,6 @@ def with_version(name: str, patient: Patient) -> str:
 
 def is_well_known(name: str, patient: Patient) -> bool:
     return name in patient.known or providers.of_package(name) is not None
-
-
-def pins_torch(name: str) -> bool:
-    return any(release.name == name and release.torch.startswith("==") for release in package_builds.releases())
 
 
 def _with_its_own_installer(name: str, entry: Entry, patient: Patient) -> Fix:

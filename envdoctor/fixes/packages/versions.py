@@ -6,9 +6,10 @@ from envdoctor.base.text import listing
 from envdoctor.base.versions import numbers
 from envdoctor.fixes.commands import Commands
 from envdoctor.fixes.packages import replacement
-from envdoctor.fixes.packages.pasted import is_well_known, pins_torch, replacements, with_version
+from envdoctor.fixes.packages.pasted import is_well_known, replacements, with_version
 from envdoctor.fixes.values import Values, distinct
 from envdoctor.knowledge import providers
+from envdoctor.knowledge.package_builds import pins_torch
 from envdoctor.machine import Patient, releases
 from envdoctor.machine.patient import COMPANIONS
 from envdoctor.model.findings import Fix
