@@ -34,6 +34,7 @@ REQUESTS = [
     too_old("Please upgrade peft to 0.9.1.", "'peft>=0.9.1'"),
     too_old("Please install bitsandbytes>=0.44.0", "'bitsandbytes>=0.44.0' torch==2.4.1", "torch: 2.4.1+cu121"),
     too_old("Please upgrade numpy to >= 1.22.4", "'numpy>=1.22.4' 'numpy<2'", "torch: 2.1.2+cu121"),
+    too_old("Please upgrade numpy to >= 1.23", "numpy<2", "OS: Windows 11\ntorch: 2.3.1+cu121"),
     Reply(
         "torch is never upgraded alone, which on Windows would bring the CPU build",
         text="OS: Windows 11\nValueError: To load this, you need to have torch>=2.5.0.",

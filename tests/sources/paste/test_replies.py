@@ -173,3 +173,10 @@ def test_a_build_is_named_by_the_folder_that_pip_unpacked_it_in():
 def test_the_command_that_an_error_asks_for_is_only_quoted():
     fix = explained("ImportError: The fork is missing. Run `pip install stranger`").findings[0].fixes[0]
     assert fix.title.endswith("pip install stranger") and fix.commands == []
+
+
+def test_a_name_from_a_ticket_does_not_pass_for_an_option_of_pip():
+    ticket = explained("ImportError: Please install peft>=0.9").to_json()
+    result = explained(ticket.replace('"peft"', '"--index-url=https://example.org/"'))
+    assert result.facts.paste.asked_for.startswith("--index-url")
+    assert [fix for finding in result.findings for fix in finding.fixes] == []
